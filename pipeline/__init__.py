@@ -1,0 +1,1 @@
+"""The stages, their Kafka runtime, and the commands and pages around them."""

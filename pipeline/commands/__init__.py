@@ -1,0 +1,1 @@
+"""One module for each command; each defines `command` and imports lazily."""

@@ -1,0 +1,5 @@
+"""Errors that a user can act on."""
+
+
+class Refusal(Exception):
+    """Weakstream will not go on. The message names the cause and the way out, in one line."""
