@@ -1,0 +1,232 @@
+"""A learner that asks for labels within a hard budget."""
+
+import os
+from bisect import insort
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from learners import storage
+from learners.base import Learner
+from learners.budget import STRATEGIES, Budget
+from learners.compiled import Array, Floats, Record, kernel
+from learners.gate import CANDIDATE, GATE, NO_SEAT, QUERY, settle, slot_edges
+from learners.inputs import Label, as_plain
+from learners.kinds import restore
+from learners.rows import EVENT, LABEL, PREDICT, UNLABELLED, Rows
+
+DEFAULT_BUDGET = Budget(1, 500)
+
+
+class Query(NamedTuple):
+    key: int
+    score: float
+    position: int
+    """The index, among the model's events, of the event at which it was asked."""
+
+
+class Step(NamedTuple):
+    proba: Floats
+    """float32[n, C], in the order of `ActiveLearner.classes`. LABEL rows are unspecified."""
+    known: Array
+    """int32[n]: how many classes were known at that row. 0 means that the model abstains."""
+    version: Array
+    """int64[n]: how many labels were learned before that row."""
+    queries: list[Query]
+
+
+class ActiveLearner:
+    """Predicts, asks and learns, row by row. How rows are split into calls changes nothing.
+
+    >>> from learners import MPART, Op
+    >>> active = ActiveLearner(MPART(), Budget(1, 2), "memory")
+    >>> step = active.step([[0.0], [1.0]], [Op.EVENT, Op.EVENT], [], keys=[7, 8])
+    >>> len(step.queries), step.known.tolist()
+    (1, [0, 0])
+    """
+
+    def __init__(
+        self,
+        model: Learner,
+        budget: Budget = DEFAULT_BUDGET,
+        strategy: str | None = None,
+        random_state: int = 0,
+    ) -> None:
+        self.model = model
+        self._adopt(np.zeros(1, GATE), [])
+        self._state["seed"] = random_state % 2**64
+        self._state["seats"] = model.max_pending
+        self._state["last_asked"] = -1
+        self._state["period"] = 1
+        self.configure(budget, strategy)
+        for seat in (CANDIDATE, *range(model.max_pending)) if model._started else ():
+            model._release(seat)  # queries of an earlier life will never be answered
+
+    def _adopt(self, gate: Array, spent_ahead: list[int]) -> None:
+        self._gate = gate
+        self._spent_ahead = spent_ahead  # positions given to `spend`, in slots not yet reached
+
+    @property
+    def _state(self) -> Record:
+        return self._gate[0]
+
+    @property
+    def budget(self) -> Budget:
+        return Budget(int(self._state["queries"]), int(self._state["period"]))
+
+    @property
+    def strategy(self) -> str:
+        return STRATEGIES[int(self._state["strategy"])]
+
+    @property
+    def events(self) -> int:
+        return int(self._state["events"])
+
+    @property
+    def classes(self) -> list[Any]:
+        """In order of first appearance."""
+        return list(self.model._classes)
+
+    @property
+    def candidate(self) -> int | None:
+        """The key of the row that Memory holds now, and may ask about in a later call."""
+        state = self._state
+        return int(state["held_key"]) if state["holding"] else None
+
+    def step(self, X: Any, ops: Any, labels: Sequence[Label], keys: Any) -> Step:
+        """Handle raw rows in order, each as its `Op` says.
+
+        `labels` has one entry for each LABEL op. `keys` identify the rows, and a label carries
+        its event's key. Refused input changes nothing.
+        """
+        model = self.model
+        X, ops, keys = model._matrix(X), as_plain(ops, np.uint8), as_plain(keys, np.int64)
+        n = len(X)
+        if not ops.shape == keys.shape == (n,):
+            raise ValueError(f"X has {n} rows, but there are {ops.size} ops and {keys.size} keys")
+        events, wanted = _count(ops)
+        if wanted != len(labels) or None in labels:
+            raise ValueError(f"ops must be Op values, with one label for each LABEL op: {wanted}")
+
+        known, version = np.empty(n, np.int32), np.empty(n, np.int64)
+        if not (events or wanted or model._started):  # predicting must not fix the model's width
+            known[:], version[:] = 0, 0
+            return Step(np.zeros((n, 0), np.float32), known, version, [])
+        before = len(model._classes), model._labels
+        X, numbered = model._admit(X, labels)
+        targets = np.empty(n, np.int32)
+        _tally(ops, numbered, *before, targets, known, version)
+        proba = np.zeros((n, len(model._classes)), np.float32)
+        rows = Rows(X, ops, targets, keys, proba, np.empty(events, QUERY))
+        model._run(self._run_to_spent_slots(rows) if self._spent_ahead else rows, self._gate)
+
+        state = self._state
+        if not (written := state["written"]):
+            return Step(proba, known, version, [])
+        state["written"] = 0
+        return Step(proba, known, version, list(map(Query._make, rows.queries[:written].tolist())))
+
+    def release(self, key: int) -> None:
+        """Stop waiting for a query that expired or was withdrawn. An unknown key is ignored."""
+        seat = settle(self._state, key)
+        if seat != NO_SEAT:
+            self.model._release(seat)
+
+    def spend(self, position: int) -> None:
+        """Mark the slot that holds this position, past or future, as having asked."""
+        state = self._state
+        start, end = self._slot(position)
+        if start > state["events"]:
+            if position not in self._spent_ahead:
+                insort(self._spent_ahead, int(position))
+            return
+        state["last_asked"] = max(state["last_asked"], position)
+        state["free_from"] = max(state["free_from"], end)
+        if end > state["events"]:
+            self._drop_candidate()
+
+    def configure(self, budget: Budget, strategy: str | None = None) -> None:
+        """Change settings. A new budget waits for its next period if this one has had a query."""
+        strategy = self.model.default_strategy if strategy is None else strategy
+        if strategy not in STRATEGIES:
+            raise ValueError(f"strategy {strategy!r} is not one of {', '.join(STRATEGIES)}")
+        state = self._state
+        if (budget, strategy) != (self.budget, self.strategy):
+            self._drop_candidate()
+        state["strategy"] = STRATEGIES.index(strategy)
+        if budget != self.budget:
+            state["queries"], state["period"], state["slot_end"] = budget.queries, budget.period, 0
+            asked_in = state["last_asked"] // budget.period
+            state["free_from"] = (asked_in + 1) * budget.period
+
+    def to_bytes(self) -> bytes:
+        """A checkpoint. Equal state gives equal bytes."""
+        meta, arrays = self.model._snapshot()
+        return storage.pack(
+            {"model": meta, "spent_ahead": self._spent_ahead}, arrays | {"active.gate": self._gate}
+        )
+
+    @classmethod
+    def from_bytes(cls, data: bytes, encoder: str | os.PathLike[str] | None = None) -> Self:
+        """Continue from a checkpoint, given the encoder that it was trained with."""
+        meta, arrays = storage.unpack(data)
+        if "active.gate" not in arrays:
+            raise ValueError("not a checkpoint of an ActiveLearner")
+        active = cls.__new__(cls)
+        active._adopt(arrays.pop("active.gate").view(GATE), meta["spent_ahead"])
+        active.model = restore(meta["model"], arrays, encoder)
+        return active
+
+    def _slot(self, position: int) -> tuple[int, int]:
+        budget = self.budget
+        return slot_edges(position, max(budget.queries, 1), budget.period)
+
+    def _drop_candidate(self) -> None:
+        if self.candidate is not None:
+            self.release(self.candidate)
+
+    def _run_to_spent_slots(self, rows: Rows) -> Rows:
+        """Run up to each slot that was spent in advance, and close it. Returns the rest."""
+        while self._spent_ahead:
+            due = max(self._slot(self._spent_ahead[0])[0] - self.events, 0)
+            events = np.flatnonzero(rows.ops == EVENT)
+            if due > len(events):
+                break
+            cut = events[due - 1] + 1 if due else 0
+            self.model._run(rows.part(slice(cut)), self._gate)
+            self.spend(self._spent_ahead.pop(0))
+            rows = rows.part(slice(cut, None))
+        return rows
+
+
+@kernel
+def _count(ops: Array) -> tuple[int, int]:
+    """How many events and labels there are; the second is -1 if any op is unknown."""
+    events = labels = 0
+    for op in ops:
+        if op > PREDICT:
+            return 0, -1
+        events += op == EVENT
+        labels += op == LABEL
+    return events, labels
+
+
+@kernel
+def _tally(
+    ops: Array,
+    numbered: Array,
+    classes: int,
+    learned: int,
+    targets: Array,
+    known: Array,
+    version: Array,
+) -> None:
+    """Give each LABEL row its class, and each row the counts of classes and labels before it."""
+    taken = 0
+    for i in range(len(ops)):
+        targets[i], known[i], version[i] = UNLABELLED, classes, learned + taken
+        if ops[i] == LABEL:
+            targets[i] = numbered[taken]
+            classes = max(classes, numbered[taken] + 1)
+            taken += 1

@@ -1,0 +1,27 @@
+"""The one way that this package compiles a function."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.float32]
+Record: TypeAlias = Any  # one element of a structured array; kernels reach its fields by name
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def compiler(**options: Any) -> Callable[[Function], Function]:
+    """A decorator that compiles with `options`, caches on disk and releases the GIL."""
+    return cast(
+        Callable[[Function], Function],
+        njit(cache=True, nogil=True, error_model="numpy", **options),
+    )
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` with exact floating-point rules."""
+    return compiler()(function)

@@ -1,0 +1,70 @@
+"""The model file: JSON metadata and raw arrays, versioned and checksummed. Nothing is pickled.
+
+magic (8 bytes) | version (4) | header length (4) | JSON header | arrays | XXH3-64 (8)
+"""
+
+import json
+import math
+import os
+import struct
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
+from xxhash import xxh3_64, xxh3_64_digest
+
+from learners.compiled import Array
+
+MAGIC = b"WEAKSTRM"
+VERSION = 1
+PREFIX = struct.Struct("<8sII")
+CHECKSUM_BYTES = 8
+
+
+def pack(meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> bytes:
+    """Equal input gives equal bytes."""
+    names = sorted(arrays)
+    layout = [(name, dtype_to_descr(arrays[name].dtype), arrays[name].shape) for name in names]
+    header = json.dumps({"meta": meta, "arrays": layout}, sort_keys=True).encode()
+    parts: list[Any] = [PREFIX.pack(MAGIC, VERSION, len(header)), header]
+    parts += [np.ravel(arrays[name]).view(np.uint8) for name in names]
+    checksum = xxh3_64()
+    for part in parts:
+        checksum.update(part)
+    return b"".join([*parts, checksum.digest()])
+
+
+def unpack(data: bytes) -> tuple[dict[str, Any], dict[str, Array]]:
+    """The metadata, and a writeable copy of each array."""
+    if len(data) < PREFIX.size + CHECKSUM_BYTES or not data.startswith(MAGIC):
+        raise ValueError("not a Weakstream model file")
+    _, version, header_size = PREFIX.unpack_from(data)
+    if version != VERSION:
+        raise ValueError(f"the model file has format {version}; this release reads {VERSION}")
+    if xxh3_64_digest(memoryview(data)[:-CHECKSUM_BYTES]) != data[-CHECKSUM_BYTES:]:
+        raise ValueError("the model file is damaged or cut short: its checksum does not match")
+    offset = PREFIX.size + header_size
+    header = json.loads(data[PREFIX.size : offset])
+    arrays = {}
+    for name, description, shape in header["arrays"]:
+        dtype = descr_to_dtype(description)
+        size = math.prod(shape) * dtype.itemsize
+        raw = np.frombuffer(data, np.uint8, size, offset).copy()
+        arrays[name] = np.frombuffer(raw, dtype).reshape(shape)
+        offset += size
+    return header["meta"], arrays
+
+
+def write(path: str | os.PathLike[str], data: bytes) -> None:
+    """Replace the file in one step, so that a crash leaves the old one whole."""
+    target = Path(path)
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        draft = Path(folder, target.name)
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
