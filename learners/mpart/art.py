@@ -1,0 +1,81 @@
+"""Fuzzy ART: each node is a box that grows towards the rows it wins."""
+
+import numpy as np
+
+from learners.compiled import Array, Record
+from learners.mpart.state import NO_NODE, Boxes, inner
+
+CHOICE = 0.01  # alpha
+LEARNING_RATE = np.float32(0.1)  # beta
+
+
+@inner
+def match(boxes: Boxes, model: Record, point: Array) -> tuple[int, int]:
+    """The winner for `point` or NO_NODE, and how many nodes are listed in `boxes.active`.
+
+    With z a box's size and g its size if it took in the point, a node is active if g <= radius,
+    and the active node with the largest (1 - g) / (alpha / D + 1 - z) wins.
+    """
+    grown, nodes = boxes.grown, model.nodes
+    for node in range(nodes):
+        grown[node] = 0
+    for feature in range(len(point)):
+        x, weight = point[feature], boxes.weight[feature]
+        if weight > 0:
+            lo, hi = boxes.lo[feature], boxes.hi[feature]
+            for node in range(nodes):
+                grown[node] += weight * (max(hi[node], x) - min(lo[node], x))
+
+    radius, count = np.float32(model.radius), 0
+    for node in range(nodes):
+        if grown[node] <= radius:
+            boxes.active[count] = node
+            count += 1
+    winner, best = NO_NODE, -np.inf
+    for k in range(count):
+        node = boxes.active[k]
+        choice = (1 - grown[node]) / (CHOICE / len(point) + 1 - boxes.size[node])
+        if choice > best:
+            winner, best = node, choice
+    return winner, count
+
+
+@inner
+def nearest(boxes: Boxes, model: Record) -> int:
+    """The node that would have to grow least, after `match`."""
+    best, least = 0, boxes.grown[0]
+    for node in range(model.nodes):
+        if boxes.grown[node] < least:
+            best, least = node, boxes.grown[node]
+    return best
+
+
+@inner
+def nearest_labelled(boxes: Boxes, model: Record, labelled: Array) -> int:
+    """The labelled node with the least g - z / 2, after `match`."""
+    best, least = NO_NODE, np.float32(np.inf)
+    for node in range(model.nodes):
+        if labelled[node]:
+            distance = boxes.grown[node] - np.float32(0.5) * boxes.size[node]
+            if distance < least or best == NO_NODE:
+                best, least = node, distance
+    return best
+
+
+@inner
+def place(boxes: Boxes, node: int, point: Array) -> None:
+    for feature in range(len(point)):
+        boxes.lo[feature, node] = boxes.hi[feature, node] = point[feature]
+    boxes.size[node] = 0
+
+
+@inner
+def stretch(boxes: Boxes, node: int, point: Array) -> None:
+    size = np.float32(0)
+    for feature in range(len(point)):
+        lo, hi, x = boxes.lo[feature, node], boxes.hi[feature, node], point[feature]
+        lo += LEARNING_RATE * (min(lo, x) - lo)
+        hi += LEARNING_RATE * (max(hi, x) - hi)
+        boxes.lo[feature, node], boxes.hi[feature, node] = lo, hi
+        size += boxes.weight[feature] * (hi - lo)
+    boxes.size[node] = size

@@ -1,0 +1,125 @@
+"""Edges between nodes that are active together, and the messages that pass along them.
+
+One layer is X_i <- X_i + sum_j e_ij X_j, with e_ij = c_ij / (d_i + d_j) for co-activations c and
+wins d. Every layer is cached: a row recomputes its winner's, and `refresh` recomputes them all.
+"""
+
+import numpy as np
+
+from learners.compiled import Array, Record
+from learners.mpart.state import LABELS, MAX_EDGES, NO_NODE, PENDING, WINS, Graph, inner
+
+FAINTEST = np.float32(1e-12)  # counts stop fading here, short of the slow subnormal floats
+
+
+@inner
+def gather(graph: Graph, model: Record, node: int, layer: int, out: Array) -> None:
+    """Pass one layer: `node`'s message at `layer` plus its neighbours', weighted."""
+    own, source = graph.messages[0], graph.messages[layer]
+    width = LABELS + 2 * model.classes
+    for column in range(width):
+        out[column] = source[node, column]
+    for edge in range(graph.degree[node]):
+        other = np.uint16(graph.neighbours[node, edge])
+        weight = np.float32(model.tune[0]) * graph.together[node, edge] / (own[node, WINS] + own[other, WINS])
+        for column in range(width):
+            out[column] += weight * source[other, column]
+
+
+@inner
+def update(graph: Graph, model: Record, node: int) -> None:
+    for layer in range(model.layers):
+        gather(graph, model, node, layer, graph.messages[layer + 1, node])
+
+
+@inner
+def refresh(graph: Graph, model: Record) -> None:
+    """Apply the fading that `label_weight` has put off, and pass every layer exactly."""
+    own = graph.messages[0]
+    for node in range(model.nodes):
+        for column in range(2 * model.classes):
+            if own[node, LABELS + column] > 0:
+                faded = own[node, LABELS + column] / model.label_weight[column % 2]
+                own[node, LABELS + column] = max(faded, FAINTEST)
+    model.label_weight[0] = model.label_weight[1] = 1
+    for layer in range(model.layers):
+        for node in range(model.nodes):
+            gather(graph, model, node, layer, graph.messages[layer + 1, node])
+    model.since_refresh = 0
+
+
+@inner
+def age(graph: Graph, model: Record, factor: float) -> None:
+    """Fade wins and co-activations alike, which leaves the edges' weights as they are."""
+    for node in range(model.nodes):
+        graph.messages[0, node, WINS] = max(graph.messages[0, node, WINS] * factor, FAINTEST)
+        for edge in range(graph.degree[node]):
+            graph.together[node, edge] = max(graph.together[node, edge] * factor, FAINTEST)
+
+
+@inner
+def link(graph: Graph, node: int, other: int) -> None:
+    """Count a co-activation at both ends. An end with no room drops its weakest edge."""
+    edge = _find(graph, node, other)
+    if edge >= 0:
+        graph.together[node, edge] += 1
+        graph.together[other, _find(graph, other, node)] += 1
+    else:
+        _append(graph, node, other)
+        _append(graph, other, node)
+
+
+@inner
+def claim(graph: Graph, model: Record) -> int:
+    """An empty node: a new one, or at the cap the one with the fewest wins.
+
+    Labelled nodes are spared until they fill half the cap, and nodes that await an answer always.
+    """
+    model.born += 1
+    if model.nodes < model.max_nodes:
+        model.nodes += 1
+        return int(model.nodes - 1)
+    own, held = graph.messages[0], graph.seats[-1]
+    labelled = model.labelled > model.max_nodes // 2
+    victim, fewest = NO_NODE, np.float32(np.inf)
+    for node in range(model.nodes):
+        if own[node, WINS] < fewest and (labelled or not graph.labelled[node]):
+            if own[node, PENDING] == 0 and node != held:
+                victim, fewest = node, own[node, WINS]
+    while graph.degree[victim]:
+        _cut(graph, victim, graph.degree[victim] - 1)
+    for column in range(own.shape[1]):
+        own[victim, column] = 0
+    model.labelled -= graph.labelled[victim]
+    graph.labelled[victim] = False
+    return victim
+
+
+@inner
+def _find(graph: Graph, node: int, other: int) -> int:
+    for edge in range(graph.degree[node]):
+        if graph.neighbours[node, edge] == other:
+            return edge
+    return -1
+
+
+@inner
+def _append(graph: Graph, node: int, other: int) -> None:
+    if graph.degree[node] == MAX_EDGES:
+        weakest = 0
+        for edge in range(MAX_EDGES):
+            if graph.together[node, edge] < graph.together[node, weakest]:
+                weakest = edge
+        _cut(graph, node, weakest)
+    edge = graph.degree[node]
+    graph.neighbours[node, edge], graph.together[node, edge] = other, 1
+    graph.degree[node] += 1
+
+
+@inner
+def _cut(graph: Graph, node: int, edge: int) -> None:
+    other = np.int64(graph.neighbours[node, edge])
+    for end, gap in ((other, _find(graph, other, node)), (node, edge)):
+        graph.degree[end] -= 1
+        graph.neighbours[end, gap] = graph.neighbours[end, graph.degree[end]]
+        graph.together[end, gap] = graph.together[end, graph.degree[end]]

@@ -1,0 +1,160 @@
+"""MPART's compiled loop."""
+
+from learners.compiled import Array, Record
+from learners.gate import CANDIDATE, NO_SEAT, offer, settle
+from learners.mpart import art, graph, scaling, verdict
+from learners.mpart.state import (
+    LABELS,
+    LASTING,
+    NO_NODE,
+    PENDING,
+    RECENT,
+    WINS,
+    Boxes,
+    Graph,
+    State,
+    entry,
+    inner,
+)
+from learners.rows import EVENT, LABEL, PREDICT, UNLABELLED, Rows
+
+AGEING_PERIOD = 256
+
+
+@entry
+def run(state: State, rows: Rows, gate: Array, start: int) -> tuple[int, bool]:
+    """Handle rows from `start`. Returns where it stopped, and whether that is for lack of room."""
+    model, scaler, boxes, net = state.scalars[0], state.scaler, state.boxes, state.graph
+    for i in range(start, len(rows.ops)):
+        op, target = rows.ops[i], rows.targets[i]
+        if op != PREDICT:
+            scaling.observe(scaler, boxes, rows.X[i])
+        scaling.transform(scaler, model, boxes.weight, rows.X[i])
+        winner, active = art.match(boxes, model, scaler.point)
+
+        if model.labelled and (op in (EVENT, PREDICT) or target != UNLABELLED):
+            _consult(boxes, net, model, winner)
+            if target == UNLABELLED:
+                verdict.vote(net, model, rows.proba[i])
+            else:
+                verdict.judge(net, model, target)
+        if op == PREDICT:
+            continue
+
+        if op == LABEL:
+            asked_at = vacate(net, settle(gate[0], rows.keys[i]))
+            winner = winner if asked_at == NO_NODE else asked_at
+        far = 1.0
+        if model.tune[15]>0 and model.labelled:
+            n = art.nearest_labelled(boxes, model, net.labelled)
+            far = boxes.grown[n]/(boxes.grown[n]+.3)
+        if op != LABEL or winner == NO_NODE:
+            winner = _cluster(boxes, net, model, scaler.point, winner, active)
+        if target != UNLABELLED:
+            _teach(net, model, winner, target)
+        graph.update(net, model, winner)
+
+        news = target != UNLABELLED
+        if op == EVENT:
+            score = verdict.score(net.messages[model.layers, winner], model, far)
+            hold, seat = offer(gate[0], rows.keys[i], score, rows.queries)
+            if hold:
+                net.seats[-1] = winner
+            if seat != NO_SEAT:
+                _await_answer(net, seat)
+                news = True
+        _keep_house(net, model, op != LABEL, news)
+        if model.nodes == len(boxes.size) and (model.warming or model.nodes < model.max_nodes):
+            return i + 1, True
+    return len(rows.ops), False
+
+
+@entry
+def absorb(state: State, rows: Array, messages: Array, homes: Array) -> None:
+    """Cluster the warm-up's rows, each bringing its own message, and note where each one went."""
+    model, scaler, boxes, net = state.scalars[0], state.scaler, state.boxes, state.graph
+    for i in range(len(rows)):
+        scaling.transform(scaler, model, boxes.weight, rows[i])
+        winner, active = art.match(boxes, model, scaler.point)
+        home = homes[i] = _cluster(boxes, net, model, scaler.point, winner, active)
+        net.messages[0, home, WINS] -= 1  # its message holds this win
+        for column in range(LABELS + 2 * model.classes):
+            net.messages[0, home, column] += messages[i, column]
+        if verdict.total(messages[i], model, LASTING) > 0:
+            _mark_labelled(net, model, home)
+    graph.refresh(net, model)
+
+
+@entry
+def vacate(net: Graph, seat: int) -> int:
+    """Forget the query in `seat`, or the CANDIDATE. Returns its node, or NO_NODE."""
+    if seat == NO_SEAT:
+        return NO_NODE
+    index = -1 if seat == CANDIDATE else seat
+    node = int(net.seats[index])
+    net.seats[index] = NO_NODE
+    if node != NO_NODE and seat != CANDIDATE:
+        net.messages[0, node, PENDING] -= 1
+    return node
+
+
+@inner
+def _consult(boxes: Boxes, net: Graph, model: Record, winner: int) -> None:
+    """Listen at the winner, else at the nearest node, else at the nearest one with a label."""
+    verdict.listen(net, model, art.nearest(boxes, model) if winner == NO_NODE else winner)
+    if verdict.total(net.heard[0], model, LASTING) < 1e-20:
+        node = art.nearest_labelled(boxes, model, net.labelled)
+        for column in range(LABELS + 2 * model.classes):
+            net.heard[0, column] = net.heard[1, column] = net.messages[0, node, column]
+
+
+@inner
+def _cluster(boxes: Boxes, net: Graph, model: Record, point: Array, winner: int, active: int) -> int:
+    if winner == NO_NODE:
+        winner = graph.claim(net, model)
+        art.place(boxes, winner, point)
+    else:
+        art.stretch(boxes, winner, point)
+        for k in range(active):
+            other = int(boxes.active[k])
+            if other != winner:
+                graph.link(net, winner, other)
+    net.messages[0, winner, WINS] += 1
+    return winner
+
+
+@inner
+def _teach(net: Graph, model: Record, node: int, target: int) -> None:
+    model.classes = max(model.classes, target + 1)
+    model.label_weight[LASTING] *= 2 ** (1/model.tune[7])
+    model.label_weight[RECENT] *= 2 ** (1/model.tune[8])
+    for count in range(2):
+        net.messages[0, node, LABELS + 2 * target + count] += model.label_weight[count]
+    _mark_labelled(net, model, node)
+
+
+@inner
+def _mark_labelled(net: Graph, model: Record, node: int) -> None:
+    model.labelled += not net.labelled[node]
+    net.labelled[node] = True
+
+
+@inner
+def _await_answer(net: Graph, seat: int) -> None:
+    vacate(net, seat)
+    node = net.seats[seat] = net.seats[-1]
+    net.seats[-1] = NO_NODE
+    net.messages[0, node, PENDING] += 1
+
+
+@inner
+def _keep_house(net: Graph, model: Record, new_row: bool, news: bool) -> None:
+    model.since_ageing += new_row
+    model.since_refresh += 1
+    if model.since_ageing == AGEING_PERIOD:
+        graph.age(net, model, 0.5 ** (AGEING_PERIOD / model.tune[9]))
+        if not model.warming and model.born > model.tune[10] * AGEING_PERIOD:
+            model.radius = min(model.radius * 1.1, scaling.MAX_RADIUS)
+        model.since_ageing = model.born = 0
+    if (news and model.since_refresh >= 16) or model.since_refresh >= 512:
+        graph.refresh(net, model)

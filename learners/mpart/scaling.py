@@ -1,0 +1,125 @@
+"""From raw rows to the points that boxes hold, and the warm-up's choice of scale and vigilance."""
+
+import math
+
+import numpy as np
+
+from learners.compiled import Array, Record, kernel
+from learners.mpart.state import Boxes, Scaler, inner
+
+SETTLED = 256  # values after which a feature's scale is fixed
+ABSURD = 1e9  # spreads from the centre past which a value counts as missing
+MAX_PLAIN_WIDTH = 64
+AXES = 32
+NEIGHBOUR = 10
+PROBES = 128
+MAX_RADIUS = 0.9
+T = dict(floor=.5)
+
+
+@inner
+def observe(scaler: Scaler, boxes: Boxes, row: Array) -> None:
+    """Give a scale to features that were constant or missing when the others got theirs.
+
+    The spread is taken as 3 times the geometric mean of the deviations, which one wild value
+    hardly moves.
+    """
+    plain = len(scaler.axes) == 0
+    for feature in range(len(row)):
+        x = row[feature]
+        if scaler.evidence[feature] >= SETTLED or x == scaler.centre[feature]:
+            continue
+        if not math.isfinite(x):
+            continue
+        if math.isnan(scaler.centre[feature]):
+            scaler.centre[feature] = x
+            for node in range(boxes.lo.shape[1] if plain else 0):
+                boxes.lo[feature, node] = boxes.hi[feature, node] = x
+            continue
+        scaler.evidence[feature] += 1
+        share = 1 / scaler.evidence[feature]
+        wanted = min(1 / (3 * abs(np.float64(x) - scaler.centre[feature])), 1e30)
+        scaler.scale[feature] = scaler.scale[feature] ** (1 - share) * wanted**share
+        if plain:
+            boxes.weight[feature] = scaler.scale[feature] / len(row)
+
+
+@inner
+def transform(scaler: Scaler, model: Record, weight: Array, row: Array) -> None:
+    """Fill `scaler.point`: impute, project if the row is wide, and round if rows must not stay."""
+    point, plain = scaler.point, len(scaler.axes) == 0
+    for axis in range(len(point)):
+        point[axis] = 0
+    for feature in range(len(row)):
+        x, centre = row[feature], scaler.centre[feature]
+        deviation = (x - centre) * scaler.scale[feature]
+        usable = abs(deviation) < ABSURD
+        if plain:
+            point[feature] = x if usable else 0 if math.isnan(centre) else centre
+        elif usable and deviation != 0:
+            axes = scaler.axes[feature]
+            for axis in range(len(point)):
+                point[axis] += deviation * axes[axis]
+    if model.grid > 0:
+        for axis in range(len(point)):
+            if weight[axis] > 0:
+                step = model.grid / (weight[axis] * len(point))
+                point[axis] = (np.floor(point[axis] / step) + 0.5) * step
+
+
+def calibrate(scaler: Scaler, columns: Array) -> None:
+    """Centre each feature on its median, and scale it by its 5th to 95th percentile range."""
+    ordered = np.sort(columns, axis=1).astype(np.float64)
+    n = ordered.shape[1]
+
+    def span(tail: float) -> Array:
+        skipped = min(math.ceil(tail * n), (n - 1) // 4)
+        return np.asarray(ordered[:, n - 1 - skipped] - ordered[:, skipped])
+
+    spread = span(0.05)
+    spread = np.where(spread > 0, spread, span(0))
+    varied = spread > 1e-30
+    if len(spread) > MAX_PLAIN_WIDTH and varied.any():
+        # Features of like size, such as pixels, must not be blown up for being mostly blank.
+        spread = np.maximum(spread, np.minimum(span(0), np.quantile(spread[varied], T['floor'])))
+    scaler.centre[varied] = ordered[varied, n // 2]
+    scaler.scale[varied] = 1 / spread[varied]
+    scaler.evidence[varied] = SETTLED
+
+
+def principal_axes(scaler: Scaler, columns: Array, seed: int) -> Array:
+    """The leading principal axes of the scaled rows, by subspace iteration.
+
+    It uses einsum and not BLAS, whose last bits depend on the number of threads.
+    """
+    scaled = np.nan_to_num((columns - scaler.centre[:, None]) * scaler.scale[:, None]).clip(-3, 3)
+    scaled -= scaled.mean(axis=1, keepdims=True)
+    start = np.random.default_rng(seed).standard_normal((AXES, len(scaled)), np.float32)
+    start /= np.float32(math.sqrt(len(scaled)))
+    axes = start
+    for _ in range(4):
+        axes = np.einsum("kn,dn->kd", np.einsum("kd,dn->kn", axes, scaled), scaled)
+        for k, axis in enumerate(axes):
+            axis -= np.einsum("k,kd", np.einsum("kd,d", axes[:k], axis), axes[:k])
+            axis /= max(math.sqrt(np.einsum("d,d", axis, axis)), 1e-3)
+    # A feature that has not varied yet keeps a random direction, so that it counts once it does.
+    return np.ascontiguousarray(np.where(scaler.scale > 0, axes, start).T)
+
+
+def choose_radius(columns: Array, weight: Array) -> float:
+    """The median distance from a point to its 10th nearest neighbour."""
+    n = columns.shape[1]
+    distances = np.zeros((min(PROBES, n), n), np.float32)
+    _distances(np.ascontiguousarray(columns), weight, distances)
+    rank = max(1, round(T.get('k',NEIGHBOUR) * n / 500))
+    return min(float(np.median(np.partition(distances, rank, axis=1)[:, rank])), MAX_RADIUS)
+
+
+@kernel
+def _distances(columns: Array, weight: Array, out: Array) -> None:
+    probes, n = out.shape
+    for probe in range(probes):
+        for feature in range(len(weight)):
+            x = columns[feature, probe * n // probes]
+            for other in range(n):
+                out[probe, other] += weight[feature] * abs(columns[feature, other] - x)
