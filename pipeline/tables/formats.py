@@ -1,0 +1,160 @@
+"""Parquet, JSON Lines and NumPy archives, and the choice of reader by a file's name."""
+
+import io
+import json
+import math
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.lib import format as npy
+
+from pipeline.tables.delimited import Delimited
+from pipeline.tables.source import BATCH_CELLS, Source
+
+COMPRESSED = {".gz", ".bz2", ".zst", ".lz4"}
+JSON_LINES = {".jsonl", ".ndjson", ".json"}
+UNREADABLE = {".xlsx", ".xls", ".ods", ".zip", ".xz"}
+
+
+def format_of(path: Path) -> str:
+    """The suffix that names the format, behind any compression.
+
+    >>> format_of(Path("week.1.JSONL.gz"))
+    '.jsonl'
+    """
+    return (path.with_suffix("") if path.suffix in COMPRESSED else path).suffix.lower()
+
+
+def open_source(path: Path, target: str | None, encoding: str) -> Source:
+    suffix = format_of(path)
+    if path.exists() and not path.is_file():
+        raise ValueError("not a regular file; a table is read more than once")
+    if suffix in UNREADABLE:
+        raise ValueError(f"{suffix} is not read: use CSV, TSV, Parquet, JSON Lines or .npz")
+    if suffix in (".parquet", ".pq"):
+        return Parquet(path)
+    if suffix == ".npz":
+        return Archive(path)
+    return JsonLines(path) if suffix in JSON_LINES else Delimited(path, target, encoding)
+
+
+class Parquet(Source):
+    def __init__(self, path: Path) -> None:
+        import pyarrow.parquet
+
+        super().__init__(path)
+        self._file = pyarrow.parquet.ParquetFile(path, buffer_size=1 << 16, pre_buffer=False)
+        self.rows = self._file.metadata.num_rows
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        size = min(max(BATCH_CELLS // self._file.metadata.num_columns, 256), 16_384)
+        for batch in self._file.iter_batches(size, use_threads=False):
+            yield from pa.table(batch).flatten().to_batches()
+
+
+def json_objects(path: Path) -> Iterator[dict[str, Any]]:
+    """The object on each line of a file; an empty one for a blank line."""
+    with io.TextIOWrapper(pa.input_stream(path), "utf-8-sig") as text:
+        for number, line in enumerate(text, 1):
+            try:
+                found = json.loads(line) if line.strip() else {}
+            except (ValueError, RecursionError) as error:
+                raise ValueError(f"row {number} is not one JSON object: {error}") from error
+            if not isinstance(found, dict):
+                raise ValueError(f"row {number} is not one JSON object; write one to a line")
+            yield found
+
+
+class JsonLines(Source):
+    """The first rows name the columns. A nested object's keys become `outer.inner`."""
+
+    HEAD_ROWS = 10_000
+    BATCH_ROWS = 2048
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        head = islice(self._rows(), self.HEAD_ROWS)
+        self._names = list(dict.fromkeys(name for row in head for name in row))
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        rows = self._rows()
+        while some := list(islice(rows, self.BATCH_ROWS)):
+            yield pa.record_batch(
+                {name: _json_column([row.get(name) for row in some]) for name in self._names}
+            )
+
+    def _rows(self) -> Iterator[dict[str, Any]]:
+        return map(_flat, json_objects(self.path))
+
+
+def _flat(row: dict[str, Any]) -> dict[str, Any]:
+    for outer in [name for name, value in row.items() if isinstance(value, dict)]:
+        row |= {f"{outer}.{inner}": value for inner, value in _flat(row.pop(outer)).items()}
+    return row
+
+
+def _json_column(values: list[Any]) -> pa.Array:
+    try:
+        return pa.array(values)
+    except (pa.ArrowException, OverflowError):  # mixed types: treat them as a CSV's text
+        return pa.array([None if value is None else str(value) for value in values])
+
+
+class Archive(Source):
+    """An `.npz` whose arrays have one entry a row. They are streamed, and never unpickled."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        with ExitStack() as stack:
+            lengths = {name: array.rows for name, array in self._open(stack).items()}
+        if len(set(lengths.values())) != 1:
+            raise ValueError(f"its arrays must have the same number of rows, not {lengths}")
+        self.rows = self._length = max(lengths.values())
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        with ExitStack() as stack:
+            arrays = self._open(stack)
+            size = max(BATCH_CELLS // sum(array.width for array in arrays.values()), 256)
+            for start in range(0, self._length, size):
+                count = min(size, self._length - start)
+                yield pa.record_batch({name: array.read(count) for name, array in arrays.items()})
+
+    def _open(self, stack: ExitStack) -> dict[str, "_StoredArray"]:
+        try:
+            archive = stack.enter_context(zipfile.ZipFile(self.path))
+        except zipfile.BadZipFile as error:
+            raise ValueError(f"not a NumPy archive: {error}") from error
+        return {
+            name.removesuffix(".npy"): _StoredArray(name, stack.enter_context(archive.open(name)))
+            for name in archive.namelist()
+        }
+
+
+class _StoredArray:
+    """One `.npy` member, read a few rows at a time."""
+
+    def __init__(self, name: str, file: IO[bytes]) -> None:
+        old = npy.read_magic(file) == (1, 0)
+        read_header = npy.read_array_header_1_0 if old else npy.read_array_header_2_0
+        shape, by_column, self._dtype = read_header(file)
+        if self._dtype.kind not in "biufUSM" or not shape:
+            raise ValueError(f"{name} must hold numbers or text for each row, not {self._dtype}")
+        if by_column:  # its rows are not contiguous, so it must be loaded whole
+            whole = np.frombuffer(file.read(), self._dtype).reshape(shape, order="F")
+            file = io.BytesIO(whole.tobytes())
+        self._file = file
+        self.rows, self.width = shape[0], math.prod(shape[1:])
+
+    def read(self, count: int) -> pa.Array:
+        try:
+            data = self._file.read(count * self.width * self._dtype.itemsize)
+        except zipfile.BadZipFile as error:
+            raise ValueError(f"the archive is damaged: {error}") from error
+        values = pa.array(np.frombuffer(data, self._dtype))
+        return values if self.width == 1 else pa.FixedSizeListArray.from_arrays(values, self.width)

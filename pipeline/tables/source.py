@@ -1,0 +1,33 @@
+"""What every file format gives: named columns, in batches of bounded size."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+BATCH_CELLS = 1 << 18
+
+
+class Source(ABC):
+    """A file of rows, which can be read any number of times."""
+
+    rows: int | None = None
+    """How many rows there are, if the format says."""
+    decimal_comma_likely = False
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @abstractmethod
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """The rows in order. Every batch has the same column names, but types may differ."""
+
+    def locate(self, index: int) -> str:
+        """Where the user finds the row with this index."""
+        return f"row {index + 1}"
+
+
+def fold(name: str) -> str:
+    """A column name without the case and padding that users do not mean."""
+    return name.strip().casefold()
