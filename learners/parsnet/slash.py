@@ -1,0 +1,68 @@
+"""SLASH: self-labelling, and the hedge that limits what wrong pseudo-labels can undo.
+
+Its third part, augmentation, is `chance.corrupt` on labelled rows.
+"""
+
+import math
+
+import numpy as np
+
+from learners.compiled import Floats, Record
+from learners.parsnet.arithmetic import dot, kernel, largest, scale, top_two
+from learners.parsnet.network import ANCHOR, IMPORTANCE, PATH, WEIGHTS, Network
+from learners.rows import UNLABELLED
+
+MIXTURE_CONFIDENCE = 0.55
+MOST_IMPORTANCE = 500.0  # past this the paper's code normalises Γ
+
+
+@kernel
+def self_label(recipe: Record, proba: Floats, mixture_odds: Floats, classes: int) -> int:
+    """The class on which the network and the mixture confidently agree, or UNLABELLED."""
+    label = largest(proba, classes)
+    agreed = classes > 1 and label == largest(mixture_odds, classes)
+    sure = _confidence(proba, classes) > recipe.self_confidence
+    if agreed and sure and _confidence(mixture_odds, classes) > MIXTURE_CONFIDENCE:
+        return label
+    return UNLABELLED
+
+
+@kernel
+def _confidence(odds: Floats, classes: int) -> float:
+    first, second = top_two(odds, classes)
+    return first / (first + second + 1e-300)
+
+
+@kernel
+def consolidate(net: Network, recipe: Record) -> None:
+    """Before a run of pseudo-labels: Γ += |S| / ((θ - θ*)² + 0.001), then S = 0 and θ* = θ."""
+    size, planes = net.tally[0], net.planes
+    rows = size.features + 1 + size.classes
+    peak, norm = np.float32(0), 0.0
+    for row in range(rows):
+        importance, path = planes[IMPORTANCE, row], planes[PATH, row]
+        weights, anchor = planes[WEIGHTS, row], planes[ANCHOR, row]
+        for unit in range(size.units):
+            moved = weights[unit] - anchor[unit]
+            importance[unit] += abs(path[unit]) / (moved * moved + np.float32(0.001))
+        for unit in range(size.units):
+            path[unit], anchor[unit] = 0, weights[unit]
+        square = dot(importance, importance, size.units)
+        norm += square
+        if square > peak * peak:
+            peak = max(peak, importance[largest(importance, size.units)])
+    if peak > (MOST_IMPORTANCE if recipe.published else 1):
+        factor = 1 / math.sqrt(norm) if recipe.published else 1 / peak
+        for row in range(rows):
+            scale(planes[IMPORTANCE, row], factor, size.units)  # type: ignore[arg-type]
+
+
+@kernel
+def hedge(net: Network, strength: float) -> None:
+    """θ -= strength * Γ * (θ - θ*), never past θ*."""
+    size, planes = net.tally[0], net.planes
+    for row in range(size.features + 1 + size.classes):
+        weights, anchor = planes[WEIGHTS, row], planes[ANCHOR, row]
+        for unit in range(size.units):
+            pull = min(np.float32(strength) * planes[IMPORTANCE, row, unit], np.float32(1))
+            weights[unit] -= pull * (weights[unit] - anchor[unit])

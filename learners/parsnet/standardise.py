@@ -1,0 +1,92 @@
+"""Running feature statistics that no stray value can poison, and the scaling made from them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from learners.compiled import Array, Floats, Record
+from learners.parsnet.arithmetic import floats, kernel, record
+
+CLIP = 5.0  # scaled features stay within this
+FAR = 1e3  # a value this many units from the mean is left out of the statistics
+DWARFED = 1e-6  # a value this small beside the unit suggests that a wild one set the unit
+PATIENCE = 8  # far or dwarfed values in a row that restart a feature's statistics
+
+FEATURE = record(
+    count=float, mean=float, variance=float, deviation=float, low=float, high=float, unit=float,
+    odd=int,
+).dtype  # fmt: skip
+
+
+class Scaler(NamedTuple):
+    features: Array
+    offset: Floats
+    gain: Floats
+    """A scaled feature is (x - offset) * gain."""
+
+
+def new_scaler(width: int) -> Scaler:
+    return Scaler(np.zeros(width, FEATURE), floats(width), floats(width))
+
+
+@kernel
+def measure(scaler: Scaler, recipe: Record, row: Floats) -> None:
+    for j in range(len(row)):
+        feature, value = scaler.features[j], np.float64(row[j])
+        if not math.isfinite(value):
+            continue
+        error = value - feature.mean
+        if feature.unit > 0:
+            if abs(error) > FAR * feature.unit or 0 < abs(value) < DWARFED * feature.unit:
+                feature.odd += 1
+                if feature.odd < PATIENCE:
+                    continue
+                feature.count = feature.unit = 0
+            else:
+                error = min(max(error, -CLIP * feature.unit), CLIP * feature.unit)
+        feature.odd = 0
+        if feature.count == 0:
+            feature.mean = feature.low = feature.high = value
+            feature.variance = feature.deviation = error = 0
+        feature.count += 1
+        rate = 2 / min(feature.count + 1, recipe.scaling_span)
+        feature.mean += rate * error
+        feature.variance += rate * (error * error - feature.variance)
+        feature.deviation += rate * (abs(error) - feature.deviation)
+        feature.low, feature.high = min(feature.low, value), max(feature.high, value)
+
+
+@kernel
+def rescale(scaler: Scaler, recipe: Record) -> None:
+    """Bring the scaling up to date. The paper's maps each feature's range to [0, 1].
+
+    Wide rows are often sparse, and there the standard deviation would blow a rare feature up.
+    Variance / mean deviation is near it for a dense feature, but half the step of a sparse one.
+    """
+    for j in range(len(scaler.features)):
+        feature = scaler.features[j]
+        unit = math.sqrt(feature.variance)
+        if recipe.sparse and unit > 0:
+            unit = feature.variance / feature.deviation
+        feature.unit = unit if feature.count >= PATIENCE else 0.0
+        if recipe.published:
+            unit = feature.high - feature.low
+        scaler.offset[j] = feature.low if recipe.published else feature.mean
+        scaler.gain[j] = 1 / unit if unit > 1e-35 else 0.0
+
+
+@kernel
+def standardise(scaler: Scaler, row: Floats, x: Floats) -> None:
+    """Scale a raw row into `x`, with 0 for what is missing and a last 1 for the bias."""
+    for j in range(len(row)):
+        value = (row[j] - scaler.offset[j]) * scaler.gain[j]
+        clipped = min(max(value, np.float32(-CLIP)), np.float32(CLIP))
+        x[j] = clipped if abs(value) < np.float32(np.inf) else np.float32(0)
+    x[len(row)] = 1
+
+
+@kernel
+def standardise_all(scaler: Scaler, rows: Floats, scaled: Floats) -> None:
+    for i in range(len(rows)):
+        standardise(scaler, rows[i], scaled[i])
