@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 MISSING = pa.array(["na", "n/a", "#n/a", "nan", "null", "none", "?", "-"])
 # Wider than what is read: a column of prices or percentages is refused, not taken for text.
-NUMBER_LIKE = r"^[-+−($€£¥ ]*[.,]?\d[\d.,' \xa0]*(?:[eE][-+]?\d+)?[-)%$€£ ]*$"  # noqa: RUF001
+NUMBER_LIKE = r"^[-+−($€£¥ ]*(inf|[.,]?\d[\d.,' \xa0]*([eE][-+]?\d+)?)[-)%$€£ ]*$"  # noqa: RUF001
 FIRST_EPOCH_MS = 1e11  # 1973 in milliseconds, and the year 5138 in seconds
 
 
@@ -43,6 +43,13 @@ def as_text(cells: pa.Array) -> pa.Array:
         return pa.nulls(len(cells), pa.string())
     text = pc.utf8_trim_whitespace(cells.cast(pa.string()))
     return _without(text, pc.equal(text, ""))
+
+
+def are_blank(cells: pa.Array) -> pa.Array:
+    """Which cells hold nothing, or just the dash that people type for nothing."""
+    if not pa.types.is_string(cells.type):
+        return cells.is_null()
+    return pc.equal(pc.utf8_trim(cells, " \t\xa0-"), "").fill_null(True)
 
 
 def without_missing(text: pa.Array) -> pa.Array:
@@ -85,7 +92,7 @@ def as_classes(cells: pa.Array, numbered: bool) -> pa.Array:
     ['-1', '1', '1', None, None]
     """
     coded = as_text(cells).dictionary_encode()
-    names = coded.dictionary
+    names = pc.replace_substring(coded.dictionary, "\xa0", " ")
     if numbered:
         names = pc.replace_substring_regex(without_missing(names), r"^\+?(-?\d+)([.,]0+)?$", r"\1")
     return pc.utf8_normalize(names, "NFC").take(coded.indices)

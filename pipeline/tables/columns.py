@@ -65,9 +65,8 @@ class Vector:
         out[:] = np.nan
         if cells.null_count == len(cells):
             return
-        if not pa.types.is_nested(cells.type):  # the reader made text of a list that it could not
-            plain = pc.match_substring_regex(cells.cast(pa.string()), r"^\[([-+.e\d, ]|None)*\]$")
-            refuse(pc.invert(plain), cells, "is not a list of numbers")
+        if not pa.types.is_nested(cells.type):
+            refuse(cells.is_valid(), cells, "is not a list of numbers")
         wrong = pc.not_equal(pc.list_value_length(cells), self.width)
         refuse(wrong, cells, f"is not {self.width} numbers, as the other rows are")
         present = np.flatnonzero(cells.is_valid().to_numpy(zero_copy_only=False))

@@ -103,7 +103,16 @@ def _json_column(values: list[Any]) -> pa.Array:
     try:
         return pa.array(values)
     except (pa.ArrowException, OverflowError):  # mixed types: treat them as a CSV's text
-        return pa.array([None if value is None else str(value) for value in values])
+        if any(isinstance(value, list) for value in values):
+            return pa.array(list(map(_texts, values)), pa.list_(pa.string()))
+        return pa.array(_texts(values), pa.string())
+
+
+def _texts(values: Any) -> list[str | None] | None:
+    if values is None:
+        return None
+    items = values if isinstance(values, list) else [values]
+    return [None if item is None else str(item) for item in items]
 
 
 class Archive(Source):

@@ -173,9 +173,11 @@ def _share(mask: pa.Array) -> float:
 
 
 def _vector(name: str, values: pa.Array) -> Vector | str:
-    inner = getattr(values.type, "value_type", pa.null())
-    if not (cells.is_numeric(inner) or pa.types.is_boolean(inner)):
-        return "neither numbers nor text"
+    items = values.flatten() if hasattr(values.type, "value_type") else pa.nulls(0)
+    if pa.types.is_nested(items.type) or not len(items):
+        return "not a list of numbers"
+    if not (_all_numbers(items) or _mostly_numbers(cells.as_text(items))):
+        return "not a list of numbers"
     return Vector(name, pc.mode(pc.list_value_length(values))[0]["mode"].as_py())
 
 

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pipeline.tables import cells
@@ -185,9 +184,7 @@ def _filled_rows(source: Source) -> Iterator[tuple[pa.RecordBatch, NDArray[np.in
         empty = np.ones(len(batch), bool)
         for column in batch.columns:
             if empty.any():
-                text = pa.types.is_string(column.type)
-                absent = pc.is_null(cells.as_text(column) if text else column)
-                empty &= absent.to_numpy(zero_copy_only=False)
+                empty &= cells.are_blank(column).to_numpy(zero_copy_only=False)
         if not empty.all():
             filled = batch.filter(~empty) if empty.any() else batch
             yield filled.rename_columns(names), start + np.flatnonzero(~empty)
