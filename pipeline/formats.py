@@ -1,0 +1,48 @@
+"""Which reader and writer each topic gets, as the settings say."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from pipeline.settings import Settings
+from schemas import AvroCodec, Codec, Decoded, JsonCodec, Record
+
+RECORDS = {
+    "features": Record.FEATURE,
+    "labels": Record.LABEL,
+    "answers": Record.LABEL,
+    "predictions": Record.PREDICTION,
+    "queries": Record.QUERY,
+    "closures": Record.CLOSURE,
+    "dead_letters": Record.DEAD_LETTER,
+    "metrics": Record.METRIC,
+}
+
+
+class RawRecord(Protocol):
+    """A Kafka record, as aiokafka gives it."""
+
+    @property
+    def offset(self) -> int: ...
+    @property
+    def timestamp(self) -> int: ...
+    @property
+    def key(self) -> bytes | None: ...
+    @property
+    def value(self) -> bytes: ...
+    @property
+    def headers(self) -> Sequence[tuple[str, bytes | None]]: ...
+
+
+Reader = Callable[[Sequence[RawRecord]], Decoded]
+
+
+def codec(settings: Settings, role: str) -> Codec:
+    """The codec for our own records on a topic."""
+    kind = JsonCodec if settings.topics.format == "json" else AvroCodec
+    return kind(RECORDS[role])
+
+
+def reader(settings: Settings, role: str) -> Reader:
+    """Turns an input topic's records into our features or labels."""
+    decode = codec(settings, role).decode
+    return lambda records: decode([record.value for record in records])

@@ -1,0 +1,8 @@
+"""Fixed limits on input. Within them, every record that we write fits Kafka's default 1 MB."""
+
+MAX_RECORD_BYTES = 1024 * 1024
+MAX_FEATURES = 16_384
+MAX_ID_BYTES = 1024
+MAX_NAME_BYTES = 200  # of a stream, or of a class
+MAX_FIELDS_BYTES = 32 * 1024
+MAX_DEAD_LETTER_BYTES = 512 * 1024

@@ -1,0 +1,184 @@
+"""The columnar batches that pass between stages, and their stored format."""
+
+import json
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from xxhash import xxh3_64_intdigest
+
+from learners.compiled import Array
+from pipeline.errors import Refusal
+
+VERSION = 1
+PREFIX = struct.Struct("<4sII")  # magic, version, length of the header
+MAGIC = b"WSBA"
+MAX_BYTES = 800_000  # of rows in one record; the broker's default limit is 1 MB
+NEVER = -(2**61)  # before every timestamp, with room for arithmetic
+FOREVER = 2**61
+
+# What a row is. The first three equal the learners' ops.
+EVENT, LABEL, REPEAT, ANSWER, ASKED, CLOSED = range(6)
+
+COLUMNS = pa.schema(
+    {
+        "kind": pa.uint8(),
+        "id": pa.string(),
+        "stream": pa.string(),
+        "timestamp": pa.int64(),
+        "features": pa.binary(),  # float32; a label has its event's once it is joined
+        "label": pa.string(),
+        "fields": pa.map_(pa.string(), pa.string()),
+        "ticket": pa.int64(),  # the join's number for an event, which its label carries too
+        "partition": pa.int32(),  # with offset, where the input record is
+        "offset": pa.int64(),
+    }
+)
+NO_ROWS = pa.RecordBatch.from_pylist([], schema=COLUMNS)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One record of an internal log: rows, and what the writer knew of time."""
+
+    header: dict[str, Any] = field(default_factory=dict)
+    rows: pa.RecordBatch = field(default_factory=lambda: NO_ROWS)
+
+    def to_bytes(self) -> bytes:
+        header = json.dumps(self.header).encode()
+        header += b" " * (-(PREFIX.size + len(header)) % 8)  # Arrow reads aligned data in place
+        rows = self.rows.serialize() if len(self.rows) else b""
+        return b"".join((PREFIX.pack(MAGIC, VERSION, len(header)), header, rows))
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        magic, version, size = PREFIX.unpack_from(data.ljust(PREFIX.size))
+        if magic != MAGIC:
+            raise Refusal("an internal topic holds a record that Weakstream did not write")
+        if version != VERSION:
+            raise Refusal(f"an internal record has format {version}; upgrade Weakstream to read it")
+        end = PREFIX.size + size
+        body = pa.py_buffer(data)[end:]
+        rows = pa.ipc.read_record_batch(body, COLUMNS) if body.size else NO_ROWS
+        return cls(json.loads(data[PREFIX.size : end]), rows)
+
+
+@dataclass
+class Output:
+    """What one step of a stage wants written."""
+
+    arrivals: list[Batch] = field(default_factory=list)
+    samples: list[tuple[int, Batch]] = field(default_factory=list)
+    """Each with its partition."""
+    records: list[tuple[str, pa.RecordBatch]] = field(default_factory=list)
+    """Public records, each batch with its topic's role."""
+
+
+class Stage(Protocol):
+    """A stage with state, which it keeps in a `Store`."""
+
+    def process(self, offset: int, batch: Batch, replaying: bool = False) -> Output:
+        """Handles the log's next record. When replaying, its output was already committed."""
+
+    def checkpoint(self) -> None:
+        """Puts in the store all that a new instance needs to go on from here."""
+
+    def metrics(self) -> list[dict[str, Any]]:
+        """Metric records, less their timestamp, for what has changed since the last call."""
+
+
+def make_rows(count: int, **columns: Any) -> pa.RecordBatch:
+    """Rows from whole columns; an integer fills its column, and the others are null."""
+    arrays = []
+    for column in COLUMNS:
+        values = columns.get(column.name)
+        if isinstance(values, int):
+            values = np.full(count, values, column.type.to_pandas_dtype())
+        arrays.append(pa.nulls(count, column.type) if values is None else values)
+    return pa.RecordBatch.from_arrays(arrays, schema=COLUMNS)
+
+
+def rows_of(dictionaries: Sequence[dict[str, Any]]) -> pa.RecordBatch:
+    return pa.RecordBatch.from_pylist(dictionaries, schema=COLUMNS) if dictionaries else NO_ROWS
+
+
+def replace(rows: pa.RecordBatch, **columns: Any) -> pa.RecordBatch:
+    arrays = [columns.get(name, rows[name]) for name in COLUMNS.names]
+    return pa.RecordBatch.from_arrays(arrays, schema=COLUMNS)
+
+
+def concat(parts: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
+    parts = [part for part in parts if len(part)] or [NO_ROWS]
+    return parts[0] if len(parts) == 1 else pa.concat_batches(parts)
+
+
+def select(rows: pa.RecordBatch, wanted: Array) -> pa.RecordBatch:
+    """`rows.filter`, at no cost when it would keep all or none."""
+    if wanted.all():
+        return rows
+    return rows.filter(wanted) if wanted.any() else rows.slice(0, 0)
+
+
+def sort_by(rows: pa.RecordBatch, keys: Array) -> pa.RecordBatch:
+    """A stable sort, at no cost when the rows are in order."""
+    return rows if (keys[:-1] <= keys[1:]).all() else rows.take(keys.argsort(kind="stable"))
+
+
+def pieces(rows: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    """Cuts rows so that each piece fits in one record. There is always at least one."""
+    if len(rows) <= 1 or (size := rows.nbytes) <= MAX_BYTES:
+        yield rows
+        return
+    step = max(len(rows) // (size // MAX_BYTES + 1), 1) + (len(rows) > 100)
+    for start in range(0, len(rows), step):
+        yield from pieces(rows.slice(start, step))
+
+
+def offsets_and_bytes(column: pa.Array) -> tuple[Array, Array]:
+    """A binary column as NumPy: value i is `data[offsets[i]:offsets[i + 1]]`."""
+    _, offsets, data = column.buffers()
+    edges = np.frombuffer(offsets, np.int32, len(column) + 1, 4 * column.offset)
+    return edges, np.frombuffer(data or b"", np.uint8, edges[-1])
+
+
+def widths(rows: pa.RecordBatch) -> Array:
+    """How many features each row has."""
+    return np.diff(offsets_and_bytes(rows["features"])[0]) // 4
+
+
+def pack_features(lists: pa.ListArray) -> pa.BinaryArray:
+    """Lists of floats as a binary column; null becomes NaN."""
+    values = lists.values.to_numpy(zero_copy_only=False)
+    buffers = [None, pa.py_buffer(lists.offsets.to_numpy() * 4), pa.py_buffer(values)]
+    return pa.Array.from_buffers(pa.binary(), len(lists), buffers)
+
+
+def unpack_features(packed: bytes) -> list[float]:
+    values: list[float] = np.frombuffer(packed, np.float32).tolist()
+    return values
+
+
+def distinct(column: pa.Array) -> tuple[list[Any], Array]:
+    """A column's different values, null included, and each row's index among them."""
+    if column.null_count == len(column):
+        return [None] * bool(len(column)), np.zeros(len(column), np.int32)
+    encoded = pc.dictionary_encode(column, null_encoding="encode")
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+
+
+def digests(column: pa.Array) -> Array:
+    """A 64-bit hash of each text in a column that has few different ones; 0 for null."""
+    texts, codes = distinct(column)
+    hashes = [0 if text is None else xxh3_64_intdigest(text.encode(), seed=1) for text in texts]
+    return np.array(hashes, np.uint64)[codes]
+
+
+def groups(keys: Array) -> Iterator[tuple[int, int, int]]:
+    """Each run of equal keys, as (key, start, stop)."""
+    starts = np.flatnonzero(np.diff(keys, prepend=keys[:1] - 1))
+    stops = [*starts[1:].tolist(), len(keys)]
+    return zip(keys[starts].tolist(), starts.tolist(), stops, strict=False)

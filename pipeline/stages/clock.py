@@ -1,0 +1,59 @@
+"""Event time, as the join knows it from what intake reports of each source."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from pipeline.settings import SECOND
+from pipeline.stages.batch import FOREVER, NEVER
+
+IDLE = SECOND  # with no event for this long, labels stop waiting for the feature time
+STALE = 10 * SECOND  # a source unheard of for this long may have unread records
+
+
+@dataclass
+class Clock:
+    wall: int = NEVER
+    last_event: int = NEVER
+    """The wall time at which an event last arrived."""
+    expected: list[str] = field(default_factory=list)
+    sources: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def hear(self, header: dict[str, Any], has_events: bool) -> None:
+        self.wall = max(self.wall, header.get("wall", NEVER))
+        if has_events or self.last_event == NEVER:
+            self.last_event = self.wall
+        for role, partition, watermark, caught_up in header.get("sources", ()):
+            self.sources[f"{role}/{partition}"] = {
+                "role": role,
+                "watermark": watermark,
+                "fresh_until": self.wall + STALE if caught_up else NEVER,
+            }
+        if counts := header.get("partitions"):
+            self.expected = [f"{role}/{n}" for role, count in counts.items() for n in range(count)]
+            self.sources = {
+                name: self.sources[name] for name in self.expected if name in self.sources
+            }
+
+    @property
+    def horizon(self) -> int:
+        """Everything in Kafka up to this time has been read, so rows up to it can be ordered."""
+        if not self.sources or len(self.sources) < len(self.expected):
+            return NEVER
+        behind = (s["watermark"] for s in self.sources.values() if s["fresh_until"] < self.wall)
+        return min(behind, default=FOREVER)
+
+    @property
+    def feature_time(self) -> int:
+        features = (s["watermark"] for s in self.sources.values() if s["role"] == "features")
+        return max(features, default=NEVER)
+
+    @property
+    def idle(self) -> bool:
+        return self.wall - self.last_event >= IDLE
+
+    def passed(self, max_lag: int) -> int:
+        """The time that every source has passed. A silent one lags the features by `max_lag`."""
+        watermarks: list[int] = [s["watermark"] for s in self.sources.values()] or [NEVER]
+        # When features have stopped for that long, labels set the pace, or they would pile up.
+        newest = max(watermarks) if self.wall - self.last_event > max_lag else self.feature_time
+        return min(self.horizon, max(min(watermarks), newest - max_lag))

@@ -1,0 +1,164 @@
+"""Learn: each stream's model predicts an event, maybe asks about it, and learns its label."""
+
+from base64 import b64encode
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from learners.compiled import Array
+from pipeline.settings import Settings
+from pipeline.stages import batch as batches
+from pipeline.stages.batch import ANSWER, EVENT, LABEL, Batch, Output
+from pipeline.stages.inquiry import Inquiry
+from pipeline.stages.models import Model, Models
+from pipeline.stages.predictions import Turn, predictions
+from pipeline.stages.published import Published
+from pipeline.stages.queries import Query
+from pipeline.stages.store import Store
+from schemas import as_dicts
+
+
+class Learn:
+    """Owns the models of one samples partition."""
+
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store = store
+        self.models = Models(store, settings)
+        self._inquiry = Inquiry(store, settings.queries, self.models)
+        self._published = Published(store)
+
+    def process(self, offset: int, batch: Batch, replaying: bool = False) -> Output:
+        output, inquiry = Output(), self._inquiry
+        inquiry.begin(batch.header["wall"], batch.header["expired_before"])
+        self._published.expire(batch.header["expired_before"])
+        kinds = batch.rows["kind"].to_numpy()
+        samples = batches.select(batch.rows, kinds != ANSWER)
+        self._follow_widths(samples)
+
+        labels = batches.select(batch.rows, kinds == LABEL)
+        answers = inquiry.take_answers(batches.select(batch.rows, kinds == ANSWER))
+        rows = batches.concat([answers, inquiry.without_answered(samples)])
+        asked: list[Query] = []
+        if len(rows):
+            asked = self._run(rows, batch.header["time"], output)
+        inquiry.ask(self._as_committed(offset, asked, replaying))
+        if len(labels):
+            inquiry.close_labelled(labels)
+            self._score(labels)
+        inquiry.finish(output)
+        return output
+
+    def checkpoint(self) -> None:
+        for part in (self.models, self._inquiry, self._published):
+            part.checkpoint()
+        for name in self._store.names("journal/"):
+            self._store.delete(name)
+
+    def metrics(self) -> list[dict[str, Any]]:
+        return self.models.metrics()
+
+    def _follow_widths(self, samples: pa.RecordBatch) -> None:
+        """A model starts again if its stream's first rows have outvoted the width that it took."""
+        streams, codes = batches.distinct(samples["stream"])
+        widths = np.zeros(len(streams), int)
+        widths[codes] = batches.widths(samples)
+        for stream, width in zip(streams, widths.tolist(), strict=True):
+            if (model := self.models[stream]).width not in (None, width):
+                self._inquiry.withdraw(stream)
+                model.active, model.candidate = self.models.new_learner(), None
+
+    def _run(self, rows: pa.RecordBatch, time: int, output: Output) -> list[Query]:
+        """Takes each model through its rows. Publishes the predictions, and returns the queries."""
+        streams, codes = batches.distinct(rows["stream"])
+        rows, codes = batches.sort_by(rows, codes), np.sort(codes)
+        ops, tickets = rows["kind"].to_numpy().copy(), rows["ticket"].to_numpy().copy()
+        edges, data = batches.offsets_and_bytes(rows["features"])
+        data = data.copy()  # aligned and writeable, as the models want it
+        labels, labels_before = rows["label"].drop_null().to_pylist(), _running(ops == LABEL)
+
+        models, turns = [self.models[stream] for stream in streams], []
+        for code, start, stop in batches.groups(codes):
+            X = data[edges[start] : edges[stop]].view(np.float32).reshape(stop - start, -1)
+            own = labels[labels_before[start] : labels_before[stop]]
+            active = models[code].active
+            step = active.step(X, ops[start:stop], own, tickets[start:stop])
+            turns.append(Turn(start, stop, active.classes, step))
+            models[code].counts["predictions"] += stop - start - len(own)
+
+        predicted = ops != LABEL
+        if not predicted.any():
+            return []
+        records, mix = predictions(rows, turns, predicted)
+        output.records.append(("predictions", records))
+        counts = iter(mix)
+        for model, turn in zip(models, turns, strict=True):
+            for name, count in zip(turn.classes, counts, strict=False):
+                model.mix[str(name)] += count
+        is_new = ops[predicted] == EVENT
+        since = int(records["timestamp"].to_numpy().max(initial=time))
+        guesses = batches.digests(records["label"])
+        self._published.add(tickets[predicted][is_new], guesses[is_new], since)
+        return _queries(
+            models, turns, rows.select(["ticket", "features"]), records, predicted, time
+        )
+
+    def _as_committed(self, offset: int, asked: list[Query], replaying: bool) -> list[Query]:
+        """Journals a step's queries. A replay follows the journal, even if its scores differ."""
+        name = f"journal/{offset}"
+        if not replaying:
+            if asked:
+                self._store.put_json(name, asked, urgent=True)
+            return asked
+        committed = [Query(*query) for query in self._store.get_json(name, [])]
+        made, wanted = ({(q.ticket, q.position): q for q in group} for group in (asked, committed))
+        for phantom in (query for key, query in made.items() if key not in wanted):
+            self.models[phantom.stream].active.release(phantom.ticket)
+        for missed in (query for key, query in wanted.items() if key not in made):
+            self.models[missed.stream].active.spend(missed.position)
+        return committed
+
+    def _score(self, labels: pa.RecordBatch) -> None:
+        truths = batches.digests(labels["label"])
+        right = self._published.were_right(labels["ticket"].to_numpy(), truths)
+        streams, codes = batches.distinct(labels["stream"])
+        rights, totals = np.bincount(codes[right], minlength=len(streams)), np.bincount(codes)
+        for stream, *figures in zip(streams, rights.tolist(), totals.tolist(), strict=True):
+            self.models[stream].score(*figures)
+
+
+def _running(flags: Array) -> Array:
+    """How many flags are set before each position, and at the end."""
+    return np.concatenate(([0], flags.cumsum()))
+
+
+def _queries(
+    models: list[Model],
+    turns: list[Turn],
+    rows: pa.RecordBatch,
+    records: pa.RecordBatch,
+    predicted: Array,
+    time: int,
+) -> list[Query]:
+    """The steps' queries, with their events' details. Each model keeps its candidate's."""
+    candidates = [model.active.candidate for model in models]
+    events = {model.candidate.ticket: model.candidate for model in models if model.candidate}
+    wanted = {query.key for turn in turns for query in turn.step.queries}.union(candidates)
+    if wanted := wanted - {None, *events}:
+        at = np.flatnonzero(np.isin(rows["ticket"].to_numpy()[predicted], list(wanted)))
+        found = rows.take(np.flatnonzero(predicted)[at]).to_pylist()
+        for row, record in zip(found, as_dicts(records.take(at)), strict=True):
+            events[row["ticket"]] = Query(
+                ticket=row["ticket"],
+                features=b64encode(row["features"]).decode(),
+                guess=record["label"],
+                since=max(time, record["timestamp"]),
+                **{n: record[n] for n in ("id", "stream", "timestamp", "probabilities", "fields")},
+            )
+    for model, ticket in zip(models, candidates, strict=True):
+        model.candidate = None if ticket is None else events[ticket]
+    return [
+        events[ticket]._replace(position=position, score=score, strategy=model.active.strategy)
+        for model, turn in zip(models, turns, strict=True)
+        for ticket, score, position in turn.step.queries
+    ]
