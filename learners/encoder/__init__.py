@@ -1,17 +1,47 @@
 """Fixed, label-free encoders that turn wide rows into a few features."""
 
+import hashlib
 import os
+from functools import lru_cache
+from pathlib import Path
 from typing import Protocol
 
+from learners import storage
 from learners.compiled import Floats
+from learners.encoder.exported import ExportedEncoder
+from learners.encoder.network import Network
 
 
-class Encoder(Protocol):
-    identity: str
-    """A digest of the encoder's file."""
+class Function(Protocol):
+    n_features: int
 
     def __call__(self, X: Floats) -> Floats: ...
 
 
+class Encoder:
+    """An encoder file, ready to run. A row's result does not depend on the rows beside it."""
+
+    def __init__(self, path: Path) -> None:
+        data = path.read_bytes()
+        self.identity = hashlib.sha256(data).hexdigest()[:16]
+        try:
+            ours = data.startswith(storage.MAGIC)
+            self._function: Function = Network.from_bytes(data) if ours else ExportedEncoder(data)
+        except ValueError as error:
+            raise ValueError(f"encoder {path}: {error}") from error
+
+    def __call__(self, X: Floats) -> Floats:
+        if X.shape[1] != (width := self._function.n_features):
+            raise ValueError(f"X has {X.shape[1]} features, but the encoder takes {width}")
+        return self._function(X)
+
+
 def open_encoder(path: str | os.PathLike[str]) -> Encoder:
-    raise ValueError(f"{path} is not an encoder file")
+    """All the models that name one file share one copy of it."""
+    status = Path(path).stat()
+    return _open(Path(path).absolute(), status.st_mtime_ns, status.st_size)
+
+
+@lru_cache(maxsize=4)
+def _open(path: Path, *_version: int) -> Encoder:
+    return Encoder(path)

@@ -63,6 +63,18 @@ def nearest_labelled(boxes: Boxes, model: Record, labelled: Array) -> int:
 
 
 @inner
+def distance_to_known(boxes: Boxes, model: Record, labelled: Array, awaited: Array) -> float:
+    """The least g, at most 1, of the nodes that have a label or await one, after `match`."""
+    # Floats that are not negative sort as their bits do, and a minimum of integers vectorises.
+    bits, one = boxes.grown.view(np.int32), np.float32(1).view(np.int32)
+    least = one
+    for node in range(model.nodes):
+        distance = bits[node]
+        least = min(least, distance if labelled[node] | (awaited[node] > 0) else one)
+    return float(np.int32(least).view(np.float32))
+
+
+@inner
 def place(boxes: Boxes, node: int, point: Array) -> None:
     for feature in range(len(point)):
         boxes.lo[feature, node] = boxes.hi[feature, node] = point[feature]

@@ -7,9 +7,10 @@ wins d. Every layer is cached: a row recomputes its winner's, and `refresh` reco
 import numpy as np
 
 from learners.compiled import Array, Record
-from learners.mpart.state import LABELS, MAX_EDGES, NO_NODE, PENDING, WINS, Graph, inner
+from learners.mpart.state import LABELS, MAX_EDGES, NO_NODE, WINS, Graph, inner
 
-FAINTEST = np.float32(1e-12)  # counts stop fading here, short of the slow subnormal floats
+FAINTEST = np.float32(1e-12)  # wins and labels stop fading here, so that none reaches zero
+WEAKEST_EDGE = 0.01
 
 
 @inner
@@ -21,7 +22,7 @@ def gather(graph: Graph, model: Record, node: int, layer: int, out: Array) -> No
         out[column] = source[node, column]
     for edge in range(graph.degree[node]):
         other = np.uint16(graph.neighbours[node, edge])
-        weight = np.float32(model.tune[0]) * graph.together[node, edge] / (own[node, WINS] + own[other, WINS])
+        weight = graph.together[node, edge] / (own[node, WINS] + own[other, WINS])
         for column in range(width):
             out[column] += weight * source[other, column]
 
@@ -50,11 +51,15 @@ def refresh(graph: Graph, model: Record) -> None:
 
 @inner
 def age(graph: Graph, model: Record, factor: float) -> None:
-    """Fade wins and co-activations alike, which leaves the edges' weights as they are."""
+    """Fade wins and co-activations alike, which keeps the edges' weights, and cut faded edges."""
     for node in range(model.nodes):
         graph.messages[0, node, WINS] = max(graph.messages[0, node, WINS] * factor, FAINTEST)
         for edge in range(graph.degree[node]):
-            graph.together[node, edge] = max(graph.together[node, edge] * factor, FAINTEST)
+            graph.together[node, edge] *= factor
+    for node in range(model.nodes):
+        for edge in range(graph.degree[node] - 1, -1, -1):
+            if graph.together[node, edge] < WEAKEST_EDGE:
+                _cut(graph, node, edge)
 
 
 @inner
@@ -80,12 +85,13 @@ def claim(graph: Graph, model: Record) -> int:
         model.nodes += 1
         return int(model.nodes - 1)
     own, held = graph.messages[0], graph.seats[-1]
-    labelled = model.labelled > model.max_nodes // 2
+    spare_labelled = model.labelled <= model.max_nodes // 2
     victim, fewest = NO_NODE, np.float32(np.inf)
     for node in range(model.nodes):
-        if own[node, WINS] < fewest and (labelled or not graph.labelled[node]):
-            if own[node, PENDING] == 0 and node != held:
-                victim, fewest = node, own[node, WINS]
+        if own[node, WINS] < fewest and not (
+            graph.awaited[node] or node == held or (spare_labelled and graph.labelled[node])
+        ):
+            victim, fewest = node, own[node, WINS]
     while graph.degree[victim]:
         _cut(graph, victim, graph.degree[victim] - 1)
     for column in range(own.shape[1]):

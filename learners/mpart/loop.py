@@ -18,7 +18,14 @@ from learners.mpart.state import (
 )
 from learners.rows import EVENT, LABEL, PREDICT, UNLABELLED, Rows
 
+LASTING_HALF_LIFE = 2000  # labels
+RECENT_HALF_LIFE = 20
+WINS_HALF_LIFE = 4000  # rows
 AGEING_PERIOD = 256
+REFRESH_COST = 256  # rows that pay for one refresh
+MAX_DEBT = 32 * REFRESH_COST
+MAX_STALE = 512
+UNHEARD = 1e-20  # labels fainter than this are out of reach
 
 
 @entry
@@ -44,10 +51,9 @@ def run(state: State, rows: Rows, gate: Array, start: int) -> tuple[int, bool]:
         if op == LABEL:
             asked_at = vacate(net, settle(gate[0], rows.keys[i]))
             winner = winner if asked_at == NO_NODE else asked_at
-        far = 1.0
-        if model.tune[15]>0 and model.labelled:
-            n = art.nearest_labelled(boxes, model, net.labelled)
-            far = boxes.grown[n]/(boxes.grown[n]+.3)
+        distance = 0.0
+        if op == EVENT:
+            distance = art.distance_to_known(boxes, model, net.labelled, net.awaited)
         if op != LABEL or winner == NO_NODE:
             winner = _cluster(boxes, net, model, scaler.point, winner, active)
         if target != UNLABELLED:
@@ -56,7 +62,7 @@ def run(state: State, rows: Rows, gate: Array, start: int) -> tuple[int, bool]:
 
         news = target != UNLABELLED
         if op == EVENT:
-            score = verdict.score(net.messages[model.layers, winner], model, far)
+            score = verdict.score(net.messages[model.layers, winner], model, distance)
             hold, seat = offer(gate[0], rows.keys[i], score, rows.queries)
             if hold:
                 net.seats[-1] = winner
@@ -80,9 +86,11 @@ def absorb(state: State, rows: Array, messages: Array, homes: Array) -> None:
         net.messages[0, home, WINS] -= 1  # its message holds this win
         for column in range(LABELS + 2 * model.classes):
             net.messages[0, home, column] += messages[i, column]
+        net.awaited[home] = net.messages[0, home, PENDING]
         if verdict.total(messages[i], model, LASTING) > 0:
             _mark_labelled(net, model, home)
     graph.refresh(net, model)
+    model.born = 0
 
 
 @entry
@@ -94,7 +102,7 @@ def vacate(net: Graph, seat: int) -> int:
     node = int(net.seats[index])
     net.seats[index] = NO_NODE
     if node != NO_NODE and seat != CANDIDATE:
-        net.messages[0, node, PENDING] -= 1
+        _count_queries(net, node, -1)
     return node
 
 
@@ -102,7 +110,7 @@ def vacate(net: Graph, seat: int) -> int:
 def _consult(boxes: Boxes, net: Graph, model: Record, winner: int) -> None:
     """Listen at the winner, else at the nearest node, else at the nearest one with a label."""
     verdict.listen(net, model, art.nearest(boxes, model) if winner == NO_NODE else winner)
-    if verdict.total(net.heard[0], model, LASTING) < 1e-20:
+    if verdict.total(net.heard[0], model, LASTING) < UNHEARD:
         node = art.nearest_labelled(boxes, model, net.labelled)
         for column in range(LABELS + 2 * model.classes):
             net.heard[0, column] = net.heard[1, column] = net.messages[0, node, column]
@@ -126,8 +134,8 @@ def _cluster(boxes: Boxes, net: Graph, model: Record, point: Array, winner: int,
 @inner
 def _teach(net: Graph, model: Record, node: int, target: int) -> None:
     model.classes = max(model.classes, target + 1)
-    model.label_weight[LASTING] *= 2 ** (1/model.tune[7])
-    model.label_weight[RECENT] *= 2 ** (1/model.tune[8])
+    model.label_weight[LASTING] *= 2 ** (1 / LASTING_HALF_LIFE)
+    model.label_weight[RECENT] *= 2 ** (1 / RECENT_HALF_LIFE)
     for count in range(2):
         net.messages[0, node, LABELS + 2 * target + count] += model.label_weight[count]
     _mark_labelled(net, model, node)
@@ -144,17 +152,26 @@ def _await_answer(net: Graph, seat: int) -> None:
     vacate(net, seat)
     node = net.seats[seat] = net.seats[-1]
     net.seats[-1] = NO_NODE
-    net.messages[0, node, PENDING] += 1
+    _count_queries(net, node, 1)
+
+
+@inner
+def _count_queries(net: Graph, node: int, change: int) -> None:
+    net.awaited[node] += change
+    net.messages[0, node, PENDING] = net.awaited[node]
 
 
 @inner
 def _keep_house(net: Graph, model: Record, new_row: bool, news: bool) -> None:
-    model.since_ageing += new_row
+    """Age the graph, and refresh it: at once on `news` of a label or query, while they are rare."""
+    model.since_ageing += new_row and not model.warming
     model.since_refresh += 1
     if model.since_ageing == AGEING_PERIOD:
-        graph.age(net, model, 0.5 ** (AGEING_PERIOD / model.tune[9]))
-        if not model.warming and model.born > model.tune[10] * AGEING_PERIOD:
+        graph.age(net, model, 0.5 ** (AGEING_PERIOD / WINS_HALF_LIFE))
+        if model.born > AGEING_PERIOD // 2 and model.self_tuning:  # the rows have spread out
             model.radius = min(model.radius * 1.1, scaling.MAX_RADIUS)
         model.since_ageing = model.born = 0
-    if (news and model.since_refresh >= 16) or model.since_refresh >= 512:
+    model.debt = max(model.debt - 1, 0)
+    if (news and model.debt < MAX_DEBT) or model.since_refresh >= MAX_STALE:
         graph.refresh(net, model)
+        model.debt += REFRESH_COST

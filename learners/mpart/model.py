@@ -26,10 +26,10 @@ from learners.mpart.state import (
     unflatten,
 )
 from learners.rows import Rows
+from learners.spread import WIDE
 
 WARM_UP = 500  # distinct rows
 FIRST_ROOM = 4
-TUNE = dict(delta=1,mem=.98,eta=1,recent=1,ke=3,kd=.01,tau=.7,slow=2000,fast=20,age=10000,born=2,grid=1,near=1,pfast=1,ratio=0,far=0)
 
 
 class NodeGraph(NamedTuple):
@@ -100,7 +100,7 @@ class MPART(Learner):
         scalars = np.zeros(1, SCALARS)
         scalars["max_nodes"], scalars["layers"], scalars["warming"] = self.max_nodes, self.layers, 1
         scalars["label_weight"], scalars["trust"] = 1, 1 / VIEWS
-        scalars["tune"] = list(TUNE.values())
+        scalars["self_tuning"] = self.vigilance is None
         scale, weight, point = np.zeros((3, n_features), np.float32)
         centre = np.full(n_features, np.nan, np.float32)
         no_axes = np.zeros((0, 0), np.float32)
@@ -127,9 +127,7 @@ class MPART(Learner):
         _, scaler, boxes, _ = self._state
         room, limit = len(boxes.size), self.max_nodes
         if self._scalars["warming"]:
-            scaling.calibrate(scaler, boxes.lo)
-            if self.encoder or TUNE.get('shared') or scaling.T.get('shared'):
-                scaler.scale[:] = np.median(scaler.scale)
+            scaling.calibrate(scaler, boxes.lo, shared=self._encoder is not None)
             boxes.weight[:] = scaler.scale / len(scaler.scale)
             limit = min(limit, WARM_UP)
         if room < limit:
@@ -142,15 +140,10 @@ class MPART(Learner):
         scalars, scaler, boxes, old = self._state
         model, rows = self._scalars, np.ascontiguousarray(boxes.lo.T)
         points, weight = boxes.lo, boxes.weight
-        if len(weight) > scaling.MAX_PLAIN_WIDTH:
-            axes = scaling.principal_axes(scaler, points, self._seed)
-            scaler = scaler._replace(axes=axes, point=np.zeros(scaling.AXES, np.float32))
-            scaled = np.nan_to_num((rows - scaler.centre) * scaler.scale)
-            points = np.einsum("nd,dk->kn", scaled, axes)
-            spread = np.subtract(*np.quantile(points, [0.95, 0.05], axis=1)).sum()
-            weight = np.full(scaling.AXES, 1 / max(spread, 1e-6), np.float32)
+        if len(weight) > WIDE:
+            scaler, points, weight = scaling.narrow(scaler, points, self._seed)
         radius = 1 - self.vigilance if self.vigilance else scaling.choose_radius(points, weight)
-        model["radius"], model["grid"] = radius, 0 if self.keep_rows else radius * TUNE['grid']
+        model["radius"], model["grid"] = radius, 0 if self.keep_rows else radius
         model["warming"] = model["nodes"] = model["labelled"] = 0
 
         room = min(len(rows) + 1, self.max_nodes)
@@ -159,7 +152,6 @@ class MPART(Learner):
         homes = np.zeros(len(rows), np.int32)
         loop.absorb(self._state, rows, old.messages[0], homes)
         net.seats[net.seats != NO_NODE] = homes[net.seats[net.seats != NO_NODE]]
-        model["born"] = 0
 
     def _release(self, seat: int) -> None:
         loop.vacate(self._state.graph, seat)

@@ -6,15 +6,14 @@ import numpy as np
 
 from learners.compiled import Array, Record, kernel
 from learners.mpart.state import Boxes, Scaler, inner
+from learners.spread import measure
 
 SETTLED = 256  # values after which a feature's scale is fixed
-ABSURD = 1e9  # spreads from the centre past which a value counts as missing
-MAX_PLAIN_WIDTH = 64
+ABSURD = 1e15  # spreads from the centre past which a value counts as missing
 AXES = 32
-NEIGHBOUR = 10
+NEIGHBOUR_SHARE = 0.016  # the 8th of 500
 PROBES = 128
 MAX_RADIUS = 0.9
-T = dict(floor=.5)
 
 
 @inner
@@ -67,33 +66,36 @@ def transform(scaler: Scaler, model: Record, weight: Array, row: Array) -> None:
                 point[axis] = (np.floor(point[axis] / step) + 0.5) * step
 
 
-def calibrate(scaler: Scaler, columns: Array) -> None:
-    """Centre each feature on its median, and scale it by its 5th to 95th percentile range."""
-    ordered = np.sort(columns, axis=1).astype(np.float64)
-    n = ordered.shape[1]
+def calibrate(scaler: Scaler, columns: Array, shared: bool) -> None:
+    """Centre each feature on its median and scale it by its spread, or all by one `shared` scale.
 
-    def span(tail: float) -> Array:
-        skipped = min(math.ceil(tail * n), (n - 1) // 4)
-        return np.asarray(ordered[:, n - 1 - skipped] - ordered[:, skipped])
-
-    spread = span(0.05)
-    spread = np.where(spread > 0, spread, span(0))
-    varied = spread > 1e-30
-    if len(spread) > MAX_PLAIN_WIDTH and varied.any():
-        # Features of like size, such as pixels, must not be blown up for being mostly blank.
-        spread = np.maximum(spread, np.minimum(span(0), np.quantile(spread[varied], T['floor'])))
-    scaler.centre[varied] = ordered[varied, n // 2]
+    Features that have hardly varied are left to `observe`.
+    """
+    _, median, spread = measure(columns)
+    varied, seen = spread > 0, ~np.isnan(scaler.centre)
+    if shared and varied.any():
+        spread[:] = np.median(spread[varied])
+    scaler.centre[seen] = median[seen]
     scaler.scale[varied] = 1 / spread[varied]
     scaler.evidence[varied] = SETTLED
 
 
-def principal_axes(scaler: Scaler, columns: Array, seed: int) -> Array:
+def narrow(scaler: Scaler, columns: Array, seed: int) -> tuple[Scaler, Array, Array]:
+    """For wide rows: a scaler that projects them, the rows so projected, and the axes' weights."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        scaled = (columns - scaler.centre[:, None]) * scaler.scale[:, None]
+    scaled = np.nan_to_num(scaled).clip(-3, 3)
+    axes = _principal_axes(scaled - scaled.mean(axis=1, keepdims=True), seed)
+    points = np.einsum("dn,dk->kn", scaled, axes)
+    weight = np.full(AXES, 1 / max(measure(points)[2].sum(), 1e-6), np.float32)
+    return scaler._replace(axes=axes, point=np.zeros(AXES, np.float32)), points, weight
+
+
+def _principal_axes(scaled: Array, seed: int) -> Array:
     """The leading principal axes of the scaled rows, by subspace iteration.
 
     It uses einsum and not BLAS, whose last bits depend on the number of threads.
     """
-    scaled = np.nan_to_num((columns - scaler.centre[:, None]) * scaler.scale[:, None]).clip(-3, 3)
-    scaled -= scaled.mean(axis=1, keepdims=True)
     start = np.random.default_rng(seed).standard_normal((AXES, len(scaled)), np.float32)
     start /= np.float32(math.sqrt(len(scaled)))
     axes = start
@@ -103,16 +105,17 @@ def principal_axes(scaler: Scaler, columns: Array, seed: int) -> Array:
             axis -= np.einsum("k,kd", np.einsum("kd,d", axes[:k], axis), axes[:k])
             axis /= max(math.sqrt(np.einsum("d,d", axis, axis)), 1e-3)
     # A feature that has not varied yet keeps a random direction, so that it counts once it does.
-    return np.ascontiguousarray(np.where(scaler.scale > 0, axes, start).T)
+    return np.ascontiguousarray(np.where(scaled.any(axis=1), axes, start).T)
 
 
 def choose_radius(columns: Array, weight: Array) -> float:
-    """The median distance from a point to its 10th nearest neighbour."""
+    """The median distance from a point to its 8th nearest neighbour."""
     n = columns.shape[1]
     distances = np.zeros((min(PROBES, n), n), np.float32)
     _distances(np.ascontiguousarray(columns), weight, distances)
-    rank = max(1, round(T.get('k',NEIGHBOUR) * n / 500))
-    return min(float(np.median(np.partition(distances, rank, axis=1)[:, rank])), MAX_RADIUS)
+    rank = max(1, round(NEIGHBOUR_SHARE * n))
+    median = np.median(np.partition(distances, rank, axis=1)[:, rank])
+    return float(np.clip(median, 1e-6, MAX_RADIUS))
 
 
 @kernel

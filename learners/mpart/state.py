@@ -7,7 +7,7 @@ import numpy as np
 from learners.compiled import Array, compiler
 
 # These kernels allocate nothing, so they need not count references to each array at each call.
-# They are called only from other kernels, so they need no Python entry point either.
+# Inner ones are called only from other kernels, and compile faster with no Python entry point.
 inner = compiler(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 entry = compiler(_nrt=False, no_cfunc_wrapper=True)
 
@@ -23,6 +23,7 @@ SCALARS = np.dtype(
     [
         ("max_nodes", "i8"),
         ("layers", "i8"),
+        ("self_tuning", "i8"),  # whether the radius may grow
         ("warming", "i8"),
         ("nodes", "i8"),
         ("labelled", "i8"),  # nodes with a label
@@ -30,12 +31,14 @@ SCALARS = np.dtype(
         ("radius", "f8"),  # 1 - vigilance
         ("grid", "f8"),  # the step that rows are rounded to, or 0
         ("since_refresh", "i8"),  # rows and labels
+        ("debt", "i8"),  # rows' worth of time that refreshing has taken in advance
         ("since_ageing", "i8"),  # rows
         ("born", "i8"),  # nodes made since ageing
         ("label_weight", "f8", (2,)),  # grows with each label, in place of fading the others
+        ("usual_density", "f8"),
+        ("usual_distance", "f8"),
         ("loss", "f8", (VIEWS,)),
         ("trust", "f8", (VIEWS,)),
-        ("tune", "f8", (16,)),
     ]
 )
 
@@ -57,6 +60,7 @@ class Graph(NamedTuple):
     neighbours: Array  # int16[N, MAX_EDGES]
     together: Array  # float32[N, MAX_EDGES]: how often both ends were active
     labelled: Array  # bool[N]
+    awaited: Array  # int32[N]: open queries
     seats: Array  # int64[max_pending + 1]: the node of each open query; the candidate's is last
     heard: Array  # float32[2, 2 + 2C], scratch: a node's message after all layers and after one
 
@@ -93,6 +97,7 @@ def make_graph(seats: Array, layers: int, room: int, classes: int) -> Graph:
         neighbours=np.zeros((room, MAX_EDGES), np.int16),
         together=np.zeros((room, MAX_EDGES), np.float32),
         labelled=np.zeros(room, np.bool_),
+        awaited=np.zeros(room, np.int32),
         seats=seats,
         heard=np.zeros((2, width), np.float32),
     )

@@ -1,10 +1,18 @@
-"""What a node's messages say: the class probabilities, and how much a label there would help."""
+"""What a node's messages say: the class probabilities, and how much a label there would help.
+
+There are four views of the classes: lasting or recent labels, heard through all layers or one.
+"""
 
 import math
 
 from learners.compiled import Array, Record
 from learners.mpart.graph import gather
-from learners.mpart.state import LABELS, PENDING, RECENT, LASTING, VIEWS, WINS, Graph, inner
+from learners.mpart.state import LABELS, PENDING, RECENT, VIEWS, WINS, Graph, inner
+
+LOSS_MEMORY = 0.99
+NOVELTY_GAIN = 10  # k_e
+NOVELTY_SHARE = 0.9  # tau
+USUAL_SPAN = 100  # events
 
 
 @inner
@@ -56,31 +64,39 @@ def judge(graph: Graph, model: Record, target: int) -> None:
         for label in range(model.classes):
             share = graph.heard[depth, LABELS + 2 * label + count] / labels
             loss += (share - (label == target)) ** 2
-        model.loss[view] = model.tune[1] * model.loss[view] + loss
+        model.loss[view] = LOSS_MEMORY * model.loss[view] + loss
         least = min(least, model.loss[view])
     trusted = 0.0
     for view in range(VIEWS):
-        model.trust[view] = math.exp(model.tune[2]*(least - model.loss[view])) * (model.tune[12] if view>=2 else 1)* (model.tune[13] if view%2 else 1)
+        model.trust[view] = math.exp(least - model.loss[view])
         trusted += model.trust[view]
     for view in range(VIEWS):
         model.trust[view] /= trusted
 
 
 @inner
-def score(message: Array, model: Record, far: float) -> float:
-    count = RECENT if model.tune[3] else LASTING
-    counted = total(message, model, count)
-    labels, pending = counted / model.label_weight[count], message[PENDING]
-    novelty = 1 - math.tanh(model.tune[4] * (labels + pending))
-    if model.tune[14] > 0:
-        novelty = 1/(1+ model.tune[14]*(labels+pending)/message[WINS])
-    if model.tune[15] > 0:
-        novelty *= far**model.tune[15]
+def score(message: Array, model: Record, distance: float) -> float:
+    """How much a label would help here: density * (tau * novelty + (1 - tau) * confusion).
+
+    With Q recent labels, P open queries and d wins in the message, r the `distance` to the nearest
+    node that has a label or awaits one, and primes for running means:
+
+        density   = tanh(d / d')
+        novelty   = (1 - tanh(k_e (Q + P))) * 3r / (r + 2r')
+        confusion = entropy(class shares) / log(classes) * Q / (Q + P)
+    """
+    model.usual_density += (message[WINS] - model.usual_density) / USUAL_SPAN
+    model.usual_distance += (distance - model.usual_distance) / USUAL_SPAN
+    counted = total(message, model, RECENT)
+    labels, pending = counted / model.label_weight[RECENT], message[PENDING]
+    novelty = 1 - math.tanh(NOVELTY_GAIN * (labels + pending))
+    novelty *= 3 * distance / (distance + 2 * model.usual_distance + 1e-9)
     confusion = 0.0
     if counted > 0 and model.classes > 1:
         for label in range(model.classes):
-            share = message[LABELS + 2 * label + count] / counted
+            share = message[LABELS + 2 * label + RECENT] / counted
             if share > 0:
                 confusion -= share * math.log(share)
         confusion *= labels / (labels + pending) / math.log(model.classes)
-    return math.tanh(model.tune[5] * message[WINS]) * (model.tune[6] * novelty + (1 - model.tune[6]) * confusion)
+    density = math.tanh(message[WINS] / model.usual_density)
+    return density * (NOVELTY_SHARE * novelty + (1 - NOVELTY_SHARE) * confusion)
