@@ -2,7 +2,6 @@
 
 import os
 from bisect import insort
-from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,9 +9,9 @@ import numpy as np
 from learners import storage
 from learners.base import Learner
 from learners.budget import STRATEGIES, Budget
-from learners.compiled import Array, Floats, Record, kernel
+from learners.compiled import Array, Floats, Record, kernel, pinned
 from learners.gate import CANDIDATE, GATE, NO_SEAT, QUERY, settle, slot_edges
-from learners.inputs import Label, as_plain
+from learners.inputs import as_plain
 from learners.kinds import restore
 from learners.rows import EVENT, LABEL, PREDICT, UNLABELLED, Rows
 
@@ -94,7 +93,7 @@ class ActiveLearner:
         state = self._state
         return int(state["held_key"]) if state["holding"] else None
 
-    def step(self, X: Any, ops: Any, labels: Sequence[Label], keys: Any) -> Step:
+    def step(self, X: Any, ops: Any, labels: Any, keys: Any) -> Step:
         """Handle raw rows in order, each as its `Op` says.
 
         `labels` has one entry for each LABEL op. `keys` identify the rows, and a label carries
@@ -106,6 +105,7 @@ class ActiveLearner:
         if not ops.shape == keys.shape == (n,):
             raise ValueError(f"X has {n} rows, but there are {ops.size} ops and {keys.size} keys")
         events, wanted = _count(ops)
+        labels = model._clean(labels, len(labels))
         if wanted != len(labels) or None in labels:
             raise ValueError(f"ops must be Op values, with one label for each LABEL op: {wanted}")
 
@@ -200,6 +200,7 @@ class ActiveLearner:
         return rows
 
 
+@pinned
 @kernel
 def _count(ops: Array) -> tuple[int, int]:
     """How many events and labels there are; the second is -1 if any op is unknown."""
@@ -212,6 +213,7 @@ def _count(ops: Array) -> tuple[int, int]:
     return events, labels
 
 
+@pinned
 @kernel
 def _tally(
     ops: Array,

@@ -5,6 +5,7 @@ import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,12 +14,13 @@ from learners import storage
 from learners.compiled import Array, Floats
 from learners.encoder import Encoder, open_encoder
 from learners.gate import GATE, MAX_PENDING, QUERY
-from learners.inputs import Label, as_labels, as_matrix, column_names
+from learners.inputs import Label, as_label, as_list, as_matrix, column_names
 from learners.rows import FIT, LABEL, PREDICT, UNLABELLED, Rows
 
 # Library calls have no EVENT rows, so they never write to these.
 IDLE_GATE = np.zeros(1, GATE)
 NO_QUERIES = np.zeros(0, QUERY)
+NO_PROBA = np.zeros((0, 0), np.float32)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -49,7 +51,8 @@ class Learner(ABC):
         self._encoder: Encoder | None = open_encoder(self.encoder) if self.encoder else None
         self._width = 0  # raw features; 0 until the first row
         self._names: list[str] | None = None
-        self._classes: dict[Label, int] = {}
+        self._classes: list[Label] = []  # in order of first appearance
+        self._targets: dict[Label | None, int] = {None: UNLABELLED}  # and the classes
         self._labels = 0
         self._sorted: tuple[Array, Array] | None = None
 
@@ -89,7 +92,8 @@ class Learner(ABC):
                 seat = settle(gate[0], rows.keys[i])
                 ...  # drop the note of that seat or of the CANDIDATE; learn rows.targets[i]
 
-        The score is a finite float64. `offer` and `settle` are in `learners.gate`.
+        The score is a finite float64. `offer` and `settle` are in `learners.gate`. The types in
+        `rows` and `gate` never vary, so `learners.compiled.pinned` can spare the loop's dispatch.
         """
 
     @abstractmethod
@@ -130,19 +134,19 @@ class Learner(ABC):
 
     def predict_proba(self, X: Any) -> Floats:
         """A probability for each row and each of `classes_`."""
-        return self._predict(X).take(self._in_order()[1], axis=1)
+        return self._predict(X).take(self._in_order()[1], 1)
 
     def predict(self, X: Any) -> Array:
         """The likeliest class of each row, or None before any label is known."""
         proba = self.predict_proba(X)
         if not self._classes:
             return np.full(len(proba), None)
-        return self.classes_.take(proba.argmax(axis=1))
+        return self.classes_[proba.argmax(1)]
 
     def score(self, X: Any, y: Any) -> float:
         """Accuracy on the labelled rows."""
         guesses = self.predict(X).tolist()
-        pairs = zip(guesses, as_labels(y, len(guesses), self.missing_label), strict=True)
+        pairs = zip(guesses, self._clean(y, len(guesses)), strict=True)
         return float(np.mean([guess == label for guess, label in pairs if label is not None]))
 
     @property
@@ -178,28 +182,24 @@ class Learner(ABC):
     def _learn(self, X: Any, y: Any, op: int) -> Self:
         matrix = self._matrix(X)
         n = len(matrix)
-        labels = [None] * n if y is None else as_labels(y, n, self.missing_label)
+        labels = [None] * n if y is None else self._clean(y, n)
         if op == LABEL and None in labels:
             matrix = matrix[[label is not None for label in labels]]
             labels = [label for label in labels if label is not None]
         if labels:
-            names = self._names if self._started else column_names(X)
+            names = self._names if self._width else column_names(X)
             encoded, targets = self._admit(matrix, labels)
             self._names = names
-            self._run_alone(encoded, op, targets)
+            ops, _, keys = _constant_columns(op, len(labels))
+            self._run(Rows(encoded, ops, targets, keys, NO_PROBA, NO_QUERIES), IDLE_GATE)
         return self
 
     def _predict(self, X: Any) -> Floats:
         matrix = self._matrix(X)
-        if not self._classes:
-            return np.zeros((len(matrix), 0), np.float32)
-        return self._run_alone(self._encode(matrix), PREDICT, np.full(len(matrix), -1, np.int32))
-
-    def _run_alone(self, X: Floats, op: int, targets: Array) -> Floats:
-        n = len(X)
-        proba = np.zeros((n if op == PREDICT else 0, len(self._classes)), np.float32)
-        ops = np.full(n, op, np.uint8)
-        self._run(Rows(X, ops, targets, np.zeros(n, np.int64), proba, NO_QUERIES), IDLE_GATE)
+        proba = np.zeros((len(matrix), len(self._classes)), np.float32)
+        if self._classes:
+            columns = _constant_columns(PREDICT, len(matrix))
+            self._run(Rows(self._encode(matrix), *columns, proba, NO_QUERIES), IDLE_GATE)
         return proba
 
     def _matrix(self, X: Any) -> Floats:
@@ -211,32 +211,47 @@ class Learner(ABC):
     def _encode(self, matrix: Floats) -> Floats:
         return matrix if self._encoder is None else self._encoder(matrix)
 
+    def _clean(self, y: Any, n: int) -> list[Label | None]:
+        """One label a row, with None for each way of saying that there is none."""
+        labels = as_list(y, n)
+        try:
+            if self._targets.keys() >= set(labels):
+                return labels
+        except TypeError:
+            pass  # `as_label` says what is wrong with it
+        return [as_label(label, self.missing_label) for label in labels]
+
     def _admit(self, matrix: Floats, labels: Sequence[Label | None]) -> tuple[Floats, Array]:
         """Encode rows and number their labels. Whatever can be refused is, before any change."""
-        classes = self._classes
-        new = [y for y in dict.fromkeys(labels) if y not in classes and y is not None]
-        if len(classes) + len(new) > self.max_classes:
-            label = new[self.max_classes - len(classes)]
-            raise ValueError(f"label {label!r:.60} is one more than max_classes={self.max_classes}")
         encoded = self._encode(matrix)
+        new = []
+        if not self._targets.keys() >= set(labels):
+            new = [y for y in dict.fromkeys(labels) if y is not None and y not in self._targets]
+            if len(new) > (room := self.max_classes - len(self._classes)):
+                raise ValueError(
+                    f"label {new[room]!r:.60} is one class more than max_classes={self.max_classes}"
+                )
         if not self._width:
             self._start(encoded.shape[1])
             self._width = matrix.shape[1]
         if new:
-            classes.update({label: len(classes) + i for i, label in enumerate(new)})
-            self._sorted = None
-            self._make_room(len(classes))
-        self._labels += len(labels) - labels.count(None)
-        return encoded, np.array(
-            [UNLABELLED if y is None else classes[y] for y in labels], np.int32
-        )
+            self._add_classes(new)
+            self._make_room(len(self._classes))
+        targets = [self._targets[label] for label in labels]
+        self._labels += len(targets) - targets.count(UNLABELLED)
+        return encoded, np.array(targets, np.int32)
+
+    def _add_classes(self, labels: Sequence[Label]) -> None:
+        self._targets |= {label: index for index, label in enumerate(labels, len(self._classes))}
+        self._classes += labels
+        self._sorted = None
 
     def _in_order(self) -> tuple[Array, Array]:
         """The classes sorted, as scikit-learn's metrics assume, and the column of each."""
         if self._sorted is None:
             labels = sorted(self._classes, key=lambda label: (isinstance(label, str), label))
             mixed = len({type(label) for label in labels}) > 1
-            columns = np.array([self._classes[label] for label in labels], np.intp)
+            columns = np.array([self._targets[label] for label in labels], np.intp)
             self._sorted = np.array(labels, object if mixed else None), columns
         return self._sorted
 
@@ -254,7 +269,7 @@ class Learner(ABC):
             "seed": self._seed,
             "width": self._width,
             "names": self._names,
-            "classes": list(self._classes),
+            "classes": self._classes,
             "labels": self._labels,
         }
         return meta, self._dump() if self._started else {}
@@ -274,7 +289,7 @@ class Learner(ABC):
                 f"but is given {identity or 'none'}: supply the same encoder, or start a new model"
             )
         model._seed, model._width, model._names = meta["seed"], meta["width"], meta["names"]
-        model._classes = {label: index for index, label in enumerate(meta["classes"])}
+        model._add_classes(meta["classes"])
         model._labels = meta["labels"]
         if model._started:
             model._restore(arrays)
@@ -304,3 +319,9 @@ class Learner(ABC):
             classifier_tags=ClassifierTags(),
             input_tags=InputTags(allow_nan=True),
         )
+
+
+@lru_cache(maxsize=4)
+def _constant_columns(op: int, n: int) -> tuple[Array, Array, Array]:
+    """The ops, targets and keys of n unlabelled rows. Loops only read them, so they are shared."""
+    return np.full(n, op, np.uint8), np.full(n, UNLABELLED, np.int32), np.zeros(n, np.int64)

@@ -42,19 +42,22 @@ def as_plain(values: Any, dtype: type[np.generic]) -> Array:
     return array if array.flags.carray else array.copy()
 
 
-def as_labels(y: Any, rows: int, missing: Label | None) -> list[Label | None]:
-    """One plain Python label a row, with None for each way of saying that there is none."""
+def as_list(y: Any, rows: int) -> list[Any]:
+    """The labels, one a row."""
     if not isinstance(y, list):
-        y = np.asarray(y, object)
+        y = np.asarray(y) if hasattr(y, "dtype") else np.asarray(y, object)
         if y.ndim != 1:
             raise ValueError(f"y has shape {y.shape}; it needs one label a row")
-        y = y.tolist()
+        y = (np.where(np.isnan(y), np.array(None), y) if y.dtype.kind == "f" else y).tolist()
     if len(y) != rows:
         raise ValueError(f"X has {rows} rows but y has {len(y)} labels")
-    return [None if label is None else _as_label(label, missing) for label in y]
+    return list(y)
 
 
-def _as_label(label: Any, missing: Label | None) -> Label | None:
+def as_label(label: Any, missing: Label | None) -> Label | None:
+    """A plain string or integer, or None for no label."""
+    if label is None:
+        return None
     if isinstance(label, np.generic):
         label = label.item()
     if isinstance(label, float):

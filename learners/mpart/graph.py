@@ -11,6 +11,7 @@ from learners.mpart.state import LABELS, MAX_EDGES, NO_NODE, WINS, Graph, inner
 
 FAINTEST = np.float32(1e-12)  # wins and labels stop fading here, so that none reaches zero
 WEAKEST_EDGE = 0.01
+LAST = 1e9  # more wins than any node has
 
 
 @inner
@@ -76,28 +77,41 @@ def link(graph: Graph, node: int, other: int) -> None:
 
 @inner
 def claim(graph: Graph, model: Record) -> int:
-    """An empty node: a new one, or at the cap the one with the fewest wins.
-
-    Labelled nodes are spared until they fill half the cap, and nodes that await an answer always.
-    """
-    model.born += 1
-    if model.nodes < model.max_nodes:
+    """An empty node: a new one, or at the cap the least useful one."""
+    node = int(model.nodes)
+    if node < model.max_nodes:
         model.nodes += 1
-        return int(model.nodes - 1)
-    own, held = graph.messages[0], graph.seats[-1]
+    else:
+        node = _least_useful(graph, model)
+        while graph.degree[node]:
+            _cut(graph, node, graph.degree[node] - 1)
+        for column in range(graph.messages.shape[2]):
+            graph.messages[0, node, column] = 0
+        model.labelled -= graph.labelled[node]
+        graph.labelled[node] = False
+    graph.birth[node] = model.births
+    model.births += 1
+    return node
+
+
+@inner
+def _least_useful(graph: Graph, model: Record) -> int:
+    """The node with the fewest wins, among those not spared.
+
+    Nodes that await an answer are always spared, and labelled ones until they fill half the cap.
+    The newest eighth go last, or each newcomer would evict the one before it.
+    """
+    held, young = graph.seats[-1], model.births - model.max_nodes // 8
     spare_labelled = model.labelled <= model.max_nodes // 2
-    victim, fewest = NO_NODE, np.float32(np.inf)
+    victim, fewest = NO_NODE, np.inf
     for node in range(model.nodes):
-        if own[node, WINS] < fewest and not (
+        wins = np.float64(graph.messages[0, node, WINS])
+        if wins < fewest and not (
             graph.awaited[node] or node == held or (spare_labelled and graph.labelled[node])
         ):
-            victim, fewest = node, own[node, WINS]
-    while graph.degree[victim]:
-        _cut(graph, victim, graph.degree[victim] - 1)
-    for column in range(own.shape[1]):
-        own[victim, column] = 0
-    model.labelled -= graph.labelled[victim]
-    graph.labelled[victim] = False
+            wins += LAST if graph.birth[node] >= young else 0
+            if wins < fewest:
+                victim, fewest = node, wins
     return victim
 
 

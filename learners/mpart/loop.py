@@ -1,6 +1,6 @@
 """MPART's compiled loop."""
 
-from learners.compiled import Array, Record
+from learners.compiled import Array, Record, pinned
 from learners.gate import CANDIDATE, NO_SEAT, offer, settle
 from learners.mpart import art, graph, scaling, verdict
 from learners.mpart.state import (
@@ -28,6 +28,7 @@ MAX_STALE = 512
 UNHEARD = 1e-20  # labels fainter than this are out of reach
 
 
+@pinned
 @entry
 def run(state: State, rows: Rows, gate: Array, start: int) -> tuple[int, bool]:
     """Handle rows from `start`. Returns where it stopped, and whether that is for lack of room."""
@@ -90,7 +91,7 @@ def absorb(state: State, rows: Array, messages: Array, homes: Array) -> None:
         if verdict.total(messages[i], model, LASTING) > 0:
             _mark_labelled(net, model, home)
     graph.refresh(net, model)
-    model.born = 0
+    model.births_at_ageing = model.births
 
 
 @entry
@@ -168,9 +169,10 @@ def _keep_house(net: Graph, model: Record, new_row: bool, news: bool) -> None:
     model.since_refresh += 1
     if model.since_ageing == AGEING_PERIOD:
         graph.age(net, model, 0.5 ** (AGEING_PERIOD / WINS_HALF_LIFE))
-        if model.born > AGEING_PERIOD // 2 and model.self_tuning:  # the rows have spread out
+        born = model.births - model.births_at_ageing
+        if born > AGEING_PERIOD // 2 and model.self_tuning:  # the rows have spread out
             model.radius = min(model.radius * 1.1, scaling.MAX_RADIUS)
-        model.since_ageing = model.born = 0
+        model.since_ageing, model.births_at_ageing = 0, model.births
     model.debt = max(model.debt - 1, 0)
     if (news and model.debt < MAX_DEBT) or model.since_refresh >= MAX_STALE:
         graph.refresh(net, model)

@@ -33,7 +33,8 @@ SCALARS = np.dtype(
         ("since_refresh", "i8"),  # rows and labels
         ("debt", "i8"),  # rows' worth of time that refreshing has taken in advance
         ("since_ageing", "i8"),  # rows
-        ("born", "i8"),  # nodes made since ageing
+        ("births", "i8"),
+        ("births_at_ageing", "i8"),
         ("label_weight", "f8", (2,)),  # grows with each label, in place of fading the others
         ("usual_density", "f8"),
         ("usual_distance", "f8"),
@@ -61,6 +62,7 @@ class Graph(NamedTuple):
     together: Array  # float32[N, MAX_EDGES]: how often both ends were active
     labelled: Array  # bool[N]
     awaited: Array  # int32[N]: open queries
+    birth: Array  # int64[N]: how many nodes were made before this one
     seats: Array  # int64[max_pending + 1]: the node of each open query; the candidate's is last
     heard: Array  # float32[2, 2 + 2C], scratch: a node's message after all layers and after one
 
@@ -98,6 +100,7 @@ def make_graph(seats: Array, layers: int, room: int, classes: int) -> Graph:
         together=np.zeros((room, MAX_EDGES), np.float32),
         labelled=np.zeros(room, np.bool_),
         awaited=np.zeros(room, np.int32),
+        birth=np.zeros(room, np.int64),
         seats=seats,
         heard=np.zeros((2, width), np.float32),
     )
