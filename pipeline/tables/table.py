@@ -1,7 +1,7 @@
 """A table file as a stream of feature matrices and labels."""
 
 import os
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -41,6 +41,14 @@ class Chunk:
     def __len__(self) -> int:
         return len(self.X)
 
+    def __getitem__(self, rows: slice | NDArray[np.intp]) -> "Chunk":
+        def part(values: Any) -> Any:
+            if isinstance(values, pa.Array) and not isinstance(rows, slice):
+                return values.take(rows)
+            return None if values is None else values[rows]
+
+        return Chunk(*map(part, vars(self).values()))
+
 
 @dataclass(frozen=True)
 class Role:
@@ -68,6 +76,7 @@ class Table:
         self.left_out = left_out
         self._source = source
         self._roles = roles
+        self._was_read = False
 
     @property
     def summary(self) -> str:
@@ -79,13 +88,19 @@ class Table:
             text += f" Left out: {_listed(reasons)}."
         return text
 
+    def count(self) -> int:
+        """Reads the whole table unless it has been read, so that any fault in it shows now."""
+        if not self._was_read:
+            deque(self, maxlen=0)
+        return self.rows or 0
+
     def __iter__(self) -> Iterator[Chunk]:
         rows = 0
         with _naming(self.path):
             for batch, indices in _filled_rows(self._source):
                 rows += len(batch)
                 yield self._chunk(batch, indices)
-        self.rows = rows
+        self.rows, self._was_read = rows, True
 
     def _chunk(self, batch: pa.RecordBatch, indices: NDArray[np.intp]) -> Chunk:
         X = np.empty((len(batch), len(self.features)), np.float32)

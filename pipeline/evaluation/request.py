@@ -1,0 +1,71 @@
+"""What `evaluate` and `replay` do alike: compare, then print and write what was asked for."""
+
+import json
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Self
+
+import click
+
+from pipeline.errors import Refusal
+from pipeline.evaluation import display
+from pipeline.evaluation.comparison import Choices, Contender, compare, summary
+from pipeline.evaluation.trial import Result, Watcher
+from pipeline.recording.drafts import replacing
+from pipeline.settings import Settings
+
+
+@dataclass(frozen=True)
+class Request:
+    """The values of `options.comparing`."""
+
+    learners: list[str]
+    budgets: list[str]
+    strategies: list[str]
+    seed: int | None
+    seeds: int
+    report: Path | None
+    predictions: Path | None
+    as_json: bool
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        return cls(**{field.name: given[field.name] for field in fields(cls)})
+
+    def contenders(self, base: Settings, windows: list[int]) -> list[Contender]:
+        first = base.learner.seed if self.seed is None else self.seed
+        seeds = range(first, first + self.seeds)
+        found = Choices(self.learners, self.strategies, self.budgets, windows, seeds).contenders(
+            base
+        )
+        if self.predictions and len(found) * self.seeds > 1:
+            raise Refusal("--predictions takes one learner, budget, strategy, window and seed")
+        return found
+
+    def carry_out(
+        self,
+        run: Callable[[Settings, int | None, Watcher], Result],
+        contenders: list[Contender],
+        source: Path,
+        about: str,
+        rows: int | None,
+    ) -> None:
+        with ExitStack() as stack:  # outputs are opened first, so a bad path wastes no run
+            report, predictions = (
+                path and stack.enter_context(replacing(path, sparing=source))
+                for path in (self.report, self.predictions)
+            )
+            lines = predictions and stack.enter_context(predictions.open("wb"))
+            watcher = Watcher(predictions=lines, models=report is not None)
+            results = compare(run, contenders, watcher, rows)
+            figures = summary(results)
+            if report:
+                from pipeline.evaluation.report import render
+
+                report.write_text(render(source.name, about, results, figures), encoding="utf-8")
+        if self.as_json:
+            click.echo(json.dumps(figures, indent=2))
+        else:
+            display.show(figures)

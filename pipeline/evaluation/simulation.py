@@ -1,0 +1,140 @@
+"""Test-then-train on a table: its rows as a stream whose clock ticks once a row."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.evaluation import selection
+from pipeline.evaluation.annotator import Annotating, Annotator
+from pipeline.evaluation.delays import Delays
+from pipeline.evaluation.labelling import MAX_DELAY, Labeller, Labelling, Pending, feature_lists
+from pipeline.evaluation.metrics import NONE, Confusion
+from pipeline.evaluation.trial import Result, Trial, Watcher
+from pipeline.limits import MAX_FEATURES
+from pipeline.settings import Settings
+from pipeline.tables import Chunk, Table
+from schemas import Record
+
+
+@dataclass
+class Simulation:
+    """A table, and the conditions under which every learner meets it."""
+
+    table: Table
+    labelling: Labelling = field(default_factory=Labelling)
+    annotating: Annotating = field(default_factory=Annotating)
+    limit: int | None = None
+    """Stream no more than this many rows."""
+    shuffle: bool = False
+    hold_out: Table | int | None = None
+    """Rows for the final model to predict: another table, or so many of this one's last."""
+
+    def __post_init__(self) -> None:
+        if (width := len(self.table.features)) > MAX_FEATURES:
+            raise ValueError(f"{width:,} features are over the limit of {MAX_FEATURES:,}")
+        self._end: int | None = None
+        if isinstance(self.hold_out, int):
+            self._end = self.table.count() - self.hold_out
+            if self._end < 1:
+                raise ValueError(f"holding out {self.hold_out:,} rows leaves none to learn from")
+
+    @property
+    def rows(self) -> int | None:
+        """How many will be streamed, as far as is known."""
+        return min(filter(None, (self._end, self.table.rows, self.limit)), default=None)
+
+    def run(self, settings: Settings, window: int | None, watcher: Watcher) -> Result:
+        """`window` is in rows; by default it is long enough for every label."""
+        length = self._longest_delay if window is None else window
+        join = settings.join.model_copy(update={"window": length, "grace": 0, "max_label_lag": 0})
+        result = Result(settings.model_copy(update={"join": join}), Delays.in_rows())
+        result.window = "" if window is None else result.delays.spell(window)
+        stream = _Stream(self, Trial(result, watcher))
+        for chunk in self._streamed(settings.learner.seed):
+            stream.play(chunk)
+        stream.end()
+        if self.hold_out is not None:
+            result.held_out = self._score_held_out(stream.trial)
+        return stream.trial.finish()
+
+    @cached_property
+    def _longest_delay(self) -> int:
+        longest = self.labelling.delay[1]
+        for chunk in self.table:
+            if chunk.delays is None:
+                break
+            longest = int(np.ceil(chunk.delays[chunk.delays <= MAX_DELAY].max(initial=longest)))
+        return longest + self.labelling.batch
+
+    def _streamed(self, seed: int) -> Iterable[Chunk]:
+        if not self.shuffle:
+            return selection.between(self.table, 0, self.rows)
+        rows = selection.between(self.table, 0, self._end)
+        return selection.sample(rows, self.rows or self.table.count(), seed)
+
+    def _score_held_out(self, trial: Trial) -> Confusion:
+        confusion, classes, model = Confusion(), trial.result.classes, trial.learner.model
+        own = selection.between(self.table, self._end or 0, None)
+        for chunk in self.hold_out if isinstance(self.hold_out, Table) else own:
+            truth = classes.number(chunk.labels)
+            guesses = classes.number(pa.array(model.predict(chunk.X).tolist(), pa.string()))
+            confusion.add(truth[truth != NONE], guesses[truth != NONE])
+        return confusion
+
+
+class _Stream:
+    """Plays chunks to a trial, with the labels and answers that fall due among their rows."""
+
+    def __init__(self, simulation: Simulation, trial: Trial) -> None:
+        self.trial, self._result = trial, trial.result
+        labelling, settings = simulation.labelling, trial.result.settings
+        seed = settings.learner.seed
+        self._labeller, self._pending = Labeller(labelling, seed), Pending()
+        self._annotator = Annotator(
+            simulation.annotating, settings.queries.budget, trial.result.classes, seed
+        )
+        self._unscored = max(labelling.warm_up, labelling.batch if labelling.batch > 1 else 0)
+        self._fed = 0
+
+    def play(self, chunk: Chunk) -> None:
+        first, result = self._fed, self._result
+        rows = np.arange(first, first + len(chunk))
+        ids = pa.array(rows).cast(pa.string())
+        events = Record.FEATURE.columns(id=ids, timestamp=rows, features=feature_lists(chunk.X))
+        truth = result.classes.number(chunk.labels)
+        if len(result.classes.names) > (limit := result.settings.learner.max_classes):
+            raise ValueError(f"there are over {limit} classes: is the target a measurement?")
+        self._annotator.read(truth, self.trial.candidate)
+        self._send_labels(chunk, ids, first)
+
+        scored = np.where(rows < self._unscored, NONE, truth)
+        while (start := self._fed) < first + len(chunk):
+            stop = min(first + len(chunk), self._annotator.next_round(start), self.trial.next_look)
+            inputs = {
+                "features": events[start - first : stop - first],
+                "labels": self._pending.take(stop - 1),
+                "answers": self._annotator.answers(start),
+            }
+            self._fed = stop
+            for role, batch in self.trial.feed(inputs, wall=stop):
+                about = batch["timestamp"].to_numpy()
+                if role == "predictions":
+                    self.trial.score(batch, scored[about - first])
+                else:
+                    self.trial.score_queries(batch, self._annotator.ask(about))
+
+    def end(self) -> None:
+        """The last slot's answer still counts. Whatever is due later is never learned."""
+        self.trial.feed({"answers": self._annotator.answers(self._fed)}, wall=self._fed)
+        if self._result.refused:
+            raise ValueError(f"a row was refused: {next(iter(self._result.refused))}")
+
+    def _send_labels(self, chunk: Chunk, ids: pa.Array, first: int) -> None:
+        at, delays = self._labeller.draw(chunk)
+        assert chunk.labels is not None
+        due, labels = first + at + delays, chunk.labels.take(at)
+        self._pending.add(Record.LABEL.columns(id=ids.take(at), timestamp=due, label=labels))
+        self._result.delays.add(delays)

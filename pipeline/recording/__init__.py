@@ -1,0 +1,1 @@
+"""Recordings of Kafka topics, and their replay with no broker."""

@@ -1,0 +1,25 @@
+"""Output files that appear whole or not at all."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from pipeline.errors import Refusal
+
+
+@contextmanager
+def replacing(path: Path, sparing: Path | None = None) -> Iterator[Path]:
+    """A draft that becomes `path` if the block succeeds. `sparing` is an input to leave alone."""
+    if path.exists() and not path.is_file():  # a pipe or a device is written to, not replaced
+        yield path
+        return
+    if sparing and path.exists() and path.samefile(sparing):
+        raise Refusal(f"{path} is the input; name another file for the output")
+    path = path.resolve()
+    if not path.parent.is_dir():
+        raise Refusal(f"cannot write {path.name}: there is no folder {path.parent}")
+    with TemporaryDirectory(dir=path.parent, prefix=".draft-") as folder:
+        draft = Path(folder, path.name)
+        yield draft
+        draft.replace(path)
