@@ -1,8 +1,12 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests.support.broker import Broker
+from tests.support.deployment import Deployment
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -14,3 +18,37 @@ def data_dir():
     if "WEAKSTREAM_TEST_DATA" not in os.environ:
         pytest.skip("set WEAKSTREAM_TEST_DATA to a folder of public streams")
     return Path(os.environ["WEAKSTREAM_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def needs():
+    """`needs("java")` skips a test when a program is missing, or fails it in CI."""
+
+    def check(*programs):
+        if missing := [program for program in programs if not shutil.which(program)]:
+            give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+            give_up(f"this test needs {' and '.join(missing)} on the PATH")
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def kafka(needs, tmp_path_factory):
+    """Real Apache Kafka, shared by all the tests."""
+    needs("java", "mvn")
+    with Broker(tmp_path_factory.mktemp("kafka"), ["log.cleaner.backoff.ms=500"]) as broker:
+        yield broker
+
+
+@pytest.fixture
+def deploy(kafka, tmp_path):
+    """Makes a `Deployment` on real Kafka from settings sections, and kills its workers after."""
+    made = []
+
+    def make(**sections):
+        made.append(Deployment(kafka, tmp_path, **sections))
+        return made[-1]
+
+    yield make
+    for deployment in made:
+        deployment.close()

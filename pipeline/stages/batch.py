@@ -23,6 +23,7 @@ FOREVER = 2**61
 
 # What a row is. The first three equal the learners' ops.
 EVENT, LABEL, REPEAT, ANSWER, ASKED, CLOSED = range(6)
+KIND_NAMES = ("event", "label", "repeat", "answer", "asked", "closed")
 
 COLUMNS = pa.schema(
     {
@@ -76,6 +77,8 @@ class Output:
     """Each with its partition."""
     records: list[tuple[str, pa.RecordBatch]] = field(default_factory=list)
     """Public records, each batch with its topic's role."""
+    began: int | None = None
+    """If there are predictions, the wall time at which intake read their events."""
 
 
 class Stage(Protocol):
@@ -88,7 +91,7 @@ class Stage(Protocol):
         """Puts in the store all that a new instance needs to go on from here."""
 
     def metrics(self) -> list[dict[str, Any]]:
-        """Metric records, less their timestamp, for what has changed since the last call."""
+        """Metric records, less their timestamp, leaving out any that cannot have changed."""
 
 
 def make_rows(count: int, **columns: Any) -> pa.RecordBatch:

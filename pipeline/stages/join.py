@@ -47,7 +47,6 @@ class Join:
         """The streams that have an open query for each id."""
         self._next_tick: int = store.get_json("tick", NEVER)
         self._counts = Counter[str](store.get_json("counts", {}))
-        self._reported: dict[str, int] = {}
         self._letters: list[dict[str, Any]] = []
 
     def process(self, offset: int, batch: Batch, replaying: bool = False) -> Output:
@@ -78,10 +77,7 @@ class Join:
 
     def metrics(self) -> list[dict[str, Any]]:
         values = {**self._counts, "streams": len(self._streams), "held": len(self._window)}
-        if values == self._reported:
-            return []
-        self._reported = values
-        return [{"source": "join", "values": values, "classes": {}}]
+        return [{"source": "join", "name": None, "values": values, "classes": {}}]
 
     def _sequence(self, rows: pa.RecordBatch, kinds: Array) -> pa.RecordBatch:
         """Queues the new events and labels, and returns the rows whose turn has come."""

@@ -42,6 +42,7 @@ class Learn:
         asked: list[Query] = []
         if len(rows):
             asked = self._run(rows, batch.header["time"], output)
+            output.began = batch.header["wall"] if output.records else None
         inquiry.ask(self._as_committed(offset, asked, replaying))
         if len(labels):
             inquiry.close_labelled(labels)

@@ -14,6 +14,7 @@ from pipeline.stages.intake import Intake, Read, Source
 from pipeline.stages.join import Join
 from pipeline.stages.learn import Learn
 from pipeline.stages.store import Store
+from schemas import Record
 
 Records = list[tuple[str, pa.RecordBatch]]
 """Batches of public records, each with its topic's role."""
@@ -26,7 +27,6 @@ class LocalPipeline:
 
     An answer counts only for a query that an earlier call returned.
 
-    >>> from schemas import Record
     >>> pipeline = LocalPipeline(Settings.of(learner={"kind": "mpart"}))
     >>> events = [{"id": id_, "timestamp": t, "features": [0.5]} for id_, t in (("a", 1), ("b", 3))]
     >>> labels = [{"id": "a", "timestamp": 2, "label": "good"}]
@@ -59,7 +59,7 @@ class LocalPipeline:
         return self.feed({}, self._wall + IDLE)
 
     def metrics(self) -> list[dict[str, Any]]:
-        """The sources' figures, and those of the join and the models if they have changed."""
+        """The figures of the sources and the join, and of the models used since the last call."""
         intake = [source.metric() for source in self.sources.values()]
         return intake + self.join.metrics() + self.learn.metrics()
 
@@ -81,3 +81,14 @@ class LocalPipeline:
         self._offset += 1
         self._unsaved_bytes += batch.rows.get_total_buffer_size()
         return stage.process(self._offset, batch)
+
+
+def warm_up(settings: Settings) -> None:
+    """Compiles or loads the kernels, so that a worker joins its group ready to work."""
+    learner = settings.learner.model_dump(include={"kind", "keep_rows"})
+    pipeline = LocalPipeline(Settings.of(learner=learner))
+    events = [{"id": str(n), "timestamp": n, "features": [n, 1.0]} for n in range(4)]
+    labels = [event | {"label": event["id"]} for event in events]
+    pipeline.feed(
+        {"features": Record.FEATURE.batch(events), "labels": Record.LABEL.batch(labels)}, 0
+    )

@@ -1,0 +1,150 @@
+"""Kafka clients, configured in one place."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import Any, NamedTuple
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient
+
+from pipeline.errors import Refusal
+from pipeline.settings import Settings
+
+TIMEOUT = 8.0  # seconds for one request
+Partition = tuple[str, int]
+
+# librdkafka reports every retry. Errors that matter reach the caller as exceptions.
+chatter = logging.getLogger("librdkafka")
+chatter.addHandler(logging.NullHandler())
+chatter.propagate = False
+
+
+class Raw(NamedTuple):
+    """A record in the form that `formats.reader` takes."""
+
+    partition: int
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes
+    headers: Sequence[tuple[str, bytes | None]]
+
+
+def options(settings: Settings) -> dict[str, Any]:
+    """What every confluent-kafka client needs to reach the cluster."""
+    return {
+        "bootstrap.servers": settings.kafka.bootstrap,
+        "logger": chatter,
+        "enable.metrics.push": False,
+        "socket.nagle.disable": True,
+        "reconnect.backoff.max.ms": 1000,
+    }
+
+
+def aiokafka_options(settings: Settings) -> dict[str, Any]:
+    """The same for aiokafka, which Faust consumes with."""
+    return {"bootstrap_servers": [host.strip() for host in settings.kafka.bootstrap.split(",")]}
+
+
+def admin(settings: Settings) -> AdminClient:
+    """An admin client that has reached the cluster."""
+    client = AdminClient(options(settings))
+    try:
+        client.list_topics(timeout=TIMEOUT)
+    except KafkaException as error:
+        where, cause = settings.kafka.bootstrap, error.args[0].str()
+        raise Refusal(f"cannot reach Kafka at {where} (kafka.bootstrap): {cause}") from None
+    return client
+
+
+def producer(settings: Settings, more: Mapping[str, Any] | None = None) -> Producer:
+    """A producer that neither repeats nor reorders records."""
+    return Producer(options(settings) | {"enable.idempotence": True} | dict(more or {}))
+
+
+def consumer(settings: Settings, more: Mapping[str, Any] | None = None) -> Consumer:
+    """A consumer of committed records for `assign`: it joins no group and moves no offsets."""
+    reading = {
+        "group.id": settings.name,
+        "enable.auto.commit": False,
+        "enable.auto.offset.store": False,
+        "isolation.level": "read_committed",
+        "fetch.wait.max.ms": 100,
+        "fetch.queue.backoff.ms": 10,
+        "queued.max.messages.kbytes": 32 * 1024,
+    }
+    return Consumer(options(settings) | reading | dict(more or {}))
+
+
+def partitions(client: AdminClient, topic: str) -> list[Partition]:
+    found = client.list_topics(timeout=TIMEOUT).topics.get(topic)
+    if found is None:
+        raise Refusal(f"there is no topic {topic}; `weakstream run` creates the pipeline's topics")
+    return [(topic, number) for number in sorted(found.partitions)]
+
+
+def spans(settings: Settings, wanted: list[Partition]) -> dict[Partition, range]:
+    """The offsets that each partition holds now, those of open transactions included."""
+    with closing(consumer(settings, {"isolation.level": "read_uncommitted"})) as client:
+        return {
+            partition: range(*client.get_watermark_offsets(TopicPartition(*partition), TIMEOUT))
+            for partition in wanted
+        }
+
+
+def read(
+    settings: Settings,
+    offsets: Mapping[Partition, range],
+    check: Callable[[], None] = lambda: None,
+) -> Iterator[Message]:
+    """The committed records at these offsets, waiting for transactions that are open among them.
+
+    `check` is called often, and may raise to give up.
+    """
+    ends = {partition: span.stop for partition, span in offsets.items() if span}
+    if not ends:
+        return
+    strict = {"enable.partition.eof": True, "auto.offset.reset": "error"}
+    with closing(consumer(settings, strict)) as client:
+        client.assign([TopicPartition(*partition, offsets[partition].start) for partition in ends])
+        while ends:
+            check()
+            for message in client.consume(500, 0.05):
+                error = message.error()
+                if error and error.code() != KafkaError._PARTITION_EOF:
+                    raise KafkaException(error)
+                partition, offset = position(message)
+                # A range may end in a marker, an aborted batch or a gap; then only EOF tells.
+                if (end := ends.get(partition)) is None:
+                    continue
+                if not error and offset < end:
+                    yield message
+                if offset + (not error) >= end:
+                    del ends[partition]
+                    client.pause([TopicPartition(*partition)])
+
+
+def follow(settings: Settings, starts: Mapping[Partition, int]) -> Iterator[list[Message]]:
+    """Committed records from these offsets on, without end, in lists that may be empty."""
+    with closing(consumer(settings, {"auto.offset.reset": "earliest"})) as client:
+        client.assign([TopicPartition(*partition, start) for partition, start in starts.items()])
+        while True:
+            messages = client.consume(5000, 0.1)
+            if errors := [error for message in messages if (error := message.error())]:
+                raise Refusal(f"cannot read from Kafka: {errors[0].str()}")
+            yield messages
+
+
+def position(message: Message) -> tuple[Partition, int]:
+    topic, number, offset = message.topic(), message.partition(), message.offset()
+    assert topic is not None and number is not None and offset is not None
+    return (topic, number), offset
+
+
+def raw(message: Message) -> Raw:
+    (_, number), offset = position(message)
+    headers: Any = message.headers() or ()
+    return Raw(
+        number, offset, message.timestamp()[1], message.key(), message.value() or b"", headers
+    )

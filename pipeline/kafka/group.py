@@ -1,0 +1,66 @@
+"""What the cluster knows of a pipeline's workers, and the housekeeping that they do there."""
+
+import logging
+import time
+from collections.abc import Collection, Mapping
+from concurrent.futures import Future
+from typing import Any
+
+from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
+from confluent_kafka.admin import OffsetSpec
+
+from pipeline.kafka import clients, topics
+from pipeline.kafka.clients import TIMEOUT, Partition
+from pipeline.settings import Settings
+
+log = logging.getLogger("weakstream")
+
+
+class Group:
+    """A pipeline's consumer group and topics on a real cluster."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.admin = clients.admin(settings)
+
+    def prepare(self) -> None:
+        topics.create(self.admin, self.settings)
+
+    def consumer_options(self) -> dict[str, Any]:
+        """For the worker's aiokafka consumer."""
+        return clients.aiokafka_options(self.settings)
+
+    def partition_counts(self) -> dict[str, int]:
+        return topics.partition_counts(self.admin, self.settings)
+
+    def members(self) -> set[str]:
+        """The workers that are in the group now."""
+        name = self.settings.name
+        described = self.admin.describe_consumer_groups([name], request_timeout=TIMEOUT)
+        return {member.client_id for member in described[name].result().members}
+
+    def last_writers(self, partitions: Collection[Partition]) -> dict[Partition, str]:
+        """For each of these partitions that has a commit, the worker that made the last."""
+        name = self.settings.name
+        asked = ConsumerGroupTopicPartitions(name, [TopicPartition(*p) for p in partitions])
+        listed = self.admin.list_consumer_group_offsets([asked], request_timeout=TIMEOUT)
+        found = listed[name].result().topic_partitions
+        return {(tp.topic, tp.partition): tp.metadata or "" for tp in found if tp.offset >= 0}
+
+    def trim(self, checkpoints: Mapping[Partition, int]) -> None:
+        """Deletes what lies before committed checkpoints. A failure only postpones that."""
+        ends = dict(checkpoints)
+        if keep := self.settings.kafka.keep_logs:
+            since = OffsetSpec.for_timestamp(max(int(time.time() * 1000) - keep, 0))
+            asked = {TopicPartition(*partition): since for partition in ends}
+            for tp, found in self.admin.list_offsets(asked, request_timeout=TIMEOUT).items():
+                if (offset := found.result().offset) >= 0:
+                    ends[tp.topic, tp.partition] = min(ends[tp.topic, tp.partition], offset)
+        cuts = [TopicPartition(*partition, offset) for partition, offset in ends.items()]
+        for deleted in self.admin.delete_records(cuts, request_timeout=TIMEOUT).values():
+            deleted.add_done_callback(_warn_if_failed)
+
+
+def _warn_if_failed(deleted: Future[Any]) -> None:
+    if error := deleted.exception():
+        log.warning("Could not trim an internal log: %s", error)

@@ -1,0 +1,181 @@
+"""The one runner: it gives every stage its transaction, its checkpoints and its recovery."""
+
+import logging
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import NamedTuple
+from uuid import uuid4
+
+import pyarrow as pa
+
+from pipeline import formats
+from pipeline.errors import Refusal
+from pipeline.formats import RawRecord
+from pipeline.kafka.clients import Partition
+from pipeline.kafka.group import Group
+from pipeline.kafka.recovery import recover
+from pipeline.kafka.reporter import Reporter
+from pipeline.kafka.tasks import SourceTask, StageTask, Task
+from pipeline.kafka.transactions import Membership, Transactions, Write
+from pipeline.settings import OUTPUTS
+from pipeline.stages.batch import Output
+from pipeline.stages.clock import IDLE
+from pipeline.stages.intake import Intake, Read
+
+HEARTBEAT = IDLE / 1000  # seconds between reports on sources that are silent
+MAX_DEBT = 3.0  # seconds of work that a recovery of this whole worker may have to replay
+DEBT_PER_COST = 10  # a checkpoint must save this many times what it costs
+
+log = logging.getLogger("weakstream")
+
+
+class Fetched(NamedTuple):
+    """What one fetch found in a partition, which may be nothing."""
+
+    records: Sequence[RawRecord]
+    offset: int
+    """The next to read, past any transaction markers."""
+    lag: int | None
+    """How many offsets remain, if the broker has said so lately."""
+
+
+Fetch = Mapping[Partition, Fetched]
+
+
+class Abandoned(Exception):
+    """The assignment ended while its tasks were being recovered."""
+
+
+class Runner:
+    """A cycle is one fetch, `intake` and `advance` over it, then one `commit` of all the output."""
+
+    def __init__(self, group: Group) -> None:
+        self._group, self._settings = group, group.settings
+        self.id = f"{self._settings.name}-{uuid4().hex[:12]}"
+        self.reporter = Reporter(self.id)
+        self._transactions = Transactions(self._settings, self.id)
+        self._codecs = {role: formats.codec(self._settings, role) for role in OUTPUTS}
+        self._tasks: dict[Partition, Task] = {}
+        self._membership = Membership(self._settings.name, -1, "")
+        self._writes: list[Write] = []
+        self._caught_up: list[bool] = []
+        self._reported_at = 0.0
+
+    def take_over(
+        self, membership: Membership, assigned: Collection[Partition], check: Callable[[], None]
+    ) -> dict[Partition, int]:
+        """Readies a task for each partition, and returns the offsets to read from."""
+        # Nobody else can have owned a partition that we hold in two generations in a row.
+        unbroken = self._membership._replace(generation=self._membership.generation + 1)
+        kept = self._tasks if membership == unbroken else {}
+        self._tasks = {partition: task for partition, task in kept.items() if partition in assigned}
+        self._membership, self._caught_up = membership, []
+        del kept
+
+        self._transactions.open()
+        counts = self._group.partition_counts()
+        self._intake = Intake(self._settings, counts)
+        if new := [partition for partition in assigned if partition not in self._tasks]:
+            self._tasks |= self._recover(new, counts, check)
+        return {partition: task.offset for partition, task in self._tasks.items()}
+
+    def forget(self) -> None:
+        """Drops all state, when it may differ from what Kafka has committed."""
+        self._tasks, self._writes = {}, []
+
+    @property
+    def until_heartbeat(self) -> float:
+        """Seconds that a fetch may wait."""
+        waited = time.monotonic() - self._reported_at if self._caught_up else 0
+        return max(HEARTBEAT - waited, 0.01)
+
+    def intake(self, fetch: Fetch) -> None:
+        """Takes a fetch of all this worker's input partitions."""
+        reads = []
+        for partition, (records, offset, lag) in fetch.items():
+            task = self._tasks[partition]
+            assert isinstance(task, SourceTask)
+            reads.append(Read(task.source, records, caught_up=lag == 0))
+            task.offset = offset
+        caught_up = [read.caught_up for read in reads]
+        is_news = caught_up != self._caught_up or any(read.records for read in reads)
+        if is_news or time.monotonic() - self._reported_at >= HEARTBEAT:
+            self._queue(self._intake.process(reads, wall=int(time.time() * 1000)))
+            self._caught_up, self._reported_at = caught_up, time.monotonic()
+
+    def advance(self, fetch: Fetch) -> None:
+        """Takes a fetch of an internal log through its stage."""
+        for partition, (records, offset, _) in fetch.items():
+            task = self._tasks[partition]
+            assert isinstance(task, StageTask)
+            for record in records:
+                self._queue(task.process(record.offset, record.value))
+            task.offset = offset
+
+    def commit(self, final: bool = False) -> None:
+        """Commits the cycle's output with every task's progress. `final` checkpoints them all."""
+        stages = {p: task for p, task in self._tasks.items() if isinstance(task, StageTask)}
+        for task in _due_for_checkpoint(stages.values(), final):
+            task.checkpoint()
+        saved = {p: task.checkpointed for p, task in stages.items() if task.saving}
+        if self._tasks and (metrics := self.reporter.due(self._tasks.values(), final)):
+            self._publish("metrics", metrics)
+        if not (self._writes or saved):
+            return  # progress that made no output can wait: doing it again changes nothing
+
+        moved = {p: t for p, t in self._tasks.items() if t.offset != t.committed or p in saved}
+        moved = moved or dict([next(iter(self._tasks.items()))])
+        state = self._settings.topic("state")
+        for task in moved.values():
+            keys, values = zip(*task.changes(), strict=True)
+            self._writes.append(Write(state, values, keys, task.state_partition))
+            task.committed = task.offset
+        writes, self._writes = self._writes, []
+        self._transactions.commit(writes, {p: t.offset for p, t in moved.items()}, self._membership)
+        self.reporter.committed()
+        if saved := {partition: offset for partition, offset in saved.items() if offset}:
+            self._group.trim(saved)
+
+    def _recover(
+        self, partitions: list[Partition], counts: dict[str, int], check: Callable[[], None]
+    ) -> dict[Partition, Task]:
+        # A worker that died in a transaction would hold up every reader until its timeout.
+        writers = self._group.last_writers(partitions)
+        ours = {name for name in writers.values() if name.startswith(f"{self._settings.name}-")}
+        for worker in ours - self._group.members() - {self.id}:
+            self._transactions.fence(worker)
+        try:
+            tasks = recover(self._settings, counts, partitions, writers, check)
+        except Refusal:
+            check()
+            if writers and self.id not in self._group.members():
+                raise Abandoned from None  # we froze, and the new owner has trimmed what we read
+            raise
+        for task in tasks.values():
+            if isinstance(task, StageTask):
+                task.adopt(self._settings)
+        return tasks
+
+    def _queue(self, output: Output) -> None:
+        topic = self._settings.topic
+        for batch in output.arrivals:
+            self._writes.append(Write(topic("arrivals"), [batch.to_bytes()], partition=0))
+        for partition, batch in output.samples:
+            self._writes.append(Write(topic("samples"), [batch.to_bytes()], partition=partition))
+        for role, records in output.records:
+            self._publish(role, records)
+        if output.began is not None:
+            self.reporter.predicted(output.began)
+
+    def _publish(self, role: str, records: pa.RecordBatch) -> None:
+        values = self._codecs[role].encode(records)
+        self._writes.append(Write(self._settings.topic(role), values, formats.keys(role, records)))
+
+
+def _due_for_checkpoint(tasks: Collection[StageTask], final: bool) -> list[StageTask]:
+    """Beyond those that cannot wait, at most one a cycle, which keeps the pause short."""
+    due = [task for task in tasks if task.overdue or (final and task.debt)]
+    if not due and sum(task.debt for task in tasks) > MAX_DEBT:
+        worth_it = [task for task in tasks if task.debt > DEBT_PER_COST * task.cost]
+        return sorted(worth_it, key=lambda task: task.debt)[-1:]
+    return due

@@ -1,0 +1,65 @@
+"""A topic's records as JSON lines."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+from pydantic_core import to_json
+
+from pipeline import formats
+from pipeline.errors import Refusal
+from pipeline.kafka import clients
+from pipeline.settings import INPUTS, ROLES, Settings
+from pipeline.stages.batch import KIND_NAMES, Batch, unpack_features
+from schemas import as_dicts
+
+log = logging.getLogger("weakstream")
+
+
+def json_lines(settings: Settings, topic: str, follow: bool, only_new: bool) -> Iterator[bytes]:
+    """`topic` is a name or a role."""
+    readable = [role for role in ROLES if role != "state"]
+    roles = {role.replace("_", "-"): role for role in readable} | {role: role for role in readable}
+    role = (roles | {settings.topic(role): role for role in readable}).get(topic)
+    if role is None:
+        raise Refusal(f"{topic} is none of this pipeline's topics: {', '.join(readable)}")
+    wanted = clients.partitions(clients.admin(settings), settings.topic(role))
+    held = clients.spans(settings, wanted)
+    if follow:
+        starts = {where: span.stop if only_new else span.start for where, span in held.items()}
+        chunks = clients.follow(settings, starts)
+    else:
+        messages = clients.read(settings, held)
+        chunks = iter(lambda: list(islice(messages, 2000)), [])
+    decode = _decoder(settings, role)
+    for chunk in chunks:
+        if records := [clients.raw(message) for message in chunk if message.value() is not None]:
+            yield from (to_json(row, inf_nan_mode="null") for row in decode(records))
+
+
+def _decoder(
+    settings: Settings, role: str
+) -> Callable[[list[clients.Raw]], Iterable[dict[str, Any]]]:
+    if role not in formats.RECORDS:
+        return _internal_rows
+    codec = formats.codec(settings, role)
+    read = formats.reader(settings, role) if role in INPUTS else None
+
+    def decode(records: list[clients.Raw]) -> list[dict[str, Any]]:
+        batch, errors = read(records) if read else codec.decode([r.value for r in records])
+        for index, cause in errors.items():
+            record = records[index]
+            log.warning(
+                "Skipped partition %d, offset %d: %s", record.partition, record.offset, cause
+            )
+        return as_dicts(batch)
+
+    return decode
+
+
+def _internal_rows(records: list[clients.Raw]) -> Iterator[dict[str, Any]]:
+    for record in records:
+        for row in as_dicts(Batch.from_bytes(record.value).rows):
+            features = row["features"] and unpack_features(row["features"])
+            yield row | {"kind": KIND_NAMES[row["kind"]], "features": features}

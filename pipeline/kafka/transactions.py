@@ -1,0 +1,91 @@
+"""One worker's Kafka transactions, fenced by its place in the consumer group."""
+
+import struct
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
+from typing import NamedTuple
+
+from confluent_kafka import Producer, TopicPartition
+
+from pipeline.kafka import clients
+from pipeline.kafka.clients import Partition
+from pipeline.settings import Settings
+
+TIMEOUT = 30  # seconds, after which the broker aborts a transaction
+ANY_PARTITION = -1
+
+
+class Membership(NamedTuple):
+    """A worker's place in one generation of the group."""
+
+    group: str
+    generation: int
+    member: str
+
+    def to_bytes(self) -> bytes:
+        """As `Consumer.consumer_group_metadata` would give it; Faust's consumer is not one.
+
+        The layout is librdkafka's own, so a test compares it with the real thing.
+        """
+        names = f"{self.group}\0{self.member}\0".encode()
+        return b"CGMDv2:" + struct.pack("=i", self.generation) + names + b"\1"  # no instance id
+
+
+class Write(NamedTuple):
+    """Records for one topic."""
+
+    topic: str
+    values: Sequence[bytes | None]
+    keys: Sequence[str] | None = None
+    partition: int = ANY_PARTITION
+
+
+class Transactions:
+    """After any error the outcome is unknown: call `open` again, then read the state topic."""
+
+    def __init__(self, settings: Settings, worker: str) -> None:
+        self._settings, self._worker = settings, worker
+        self._producer: Producer | None = None
+
+    def open(self) -> None:
+        """Settles this worker's last transaction, if it was left in doubt."""
+        self._producer = self._producer or self.fence(self._worker)
+
+    def fence(self, worker: str) -> Producer:
+        """Aborts a worker's open transaction, and takes over its producer's identity."""
+        producer = clients.producer(
+            self._settings,
+            {
+                "transactional.id": worker,
+                "transaction.timeout.ms": TIMEOUT * 1000,
+                "queue.buffering.max.messages": 0,  # a cycle's size is bounded by its fetch
+                "queue.buffering.max.kbytes": 2**31 - 1,
+                "delivery.report.only.error": True,
+                "linger.ms": 100,  # the flush sends at once
+                "retry.backoff.ms": 5,
+                "batch.num.messages": 100_000,
+                "partitioner": "murmur2_random",  # as Java's clients do
+            },
+        )
+        producer.init_transactions(clients.TIMEOUT)
+        return producer
+
+    def commit(
+        self, writes: Iterable[Write], offsets: Mapping[Partition, int], membership: Membership
+    ) -> None:
+        """Makes all of the writes and offsets visible, or none."""
+        assert self._producer and offsets  # only offsets carry the generation to the broker
+        producer, self._producer = self._producer, None
+        producer.begin_transaction()
+        produce = producer.produce
+        for topic, values, keys, partition in writes:
+            for value, key in zip(values, keys or repeat(None), strict=False):
+                produce(topic, value, key, partition)
+        # Every record is in its log before the broker checks the generation. So a later owner,
+        # who waits for the transactions that are open there, cannot miss this one.
+        if producer.flush(TIMEOUT):
+            raise TimeoutError("Kafka did not take the transaction's records in time")
+        done = [TopicPartition(*where, offset, self._worker) for where, offset in offsets.items()]
+        producer.send_offsets_to_transaction(done, membership.to_bytes(), TIMEOUT)
+        producer.commit_transaction(TIMEOUT)
+        self._producer = producer

@@ -1,0 +1,40 @@
+"""How a long-running command sets up its process, and how it stops."""
+
+import gc
+import logging
+import os
+import signal
+import threading
+from collections.abc import Callable
+
+GRACE_SECONDS = 20
+
+
+def log_to_stderr(level: int = logging.INFO) -> None:
+    logging.basicConfig(level=logging.ERROR, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("weakstream").setLevel(level)
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it logs each retry as an error
+
+
+def calm_the_collector() -> None:
+    """A fetch makes 100,000 short-lived objects, and by default that means 140 collections."""
+    gc.freeze()
+    gc.set_threshold(200_000)
+
+
+def on_stop_signal(stop: Callable[[], None]) -> None:
+    """Calls `stop` on Ctrl-C or SIGTERM. A second signal, or a stop that hangs, ends the process.
+
+    That is safe: whatever was not committed is done again by the next worker.
+    """
+
+    def handle(number: int, frame: object) -> None:
+        for each in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(each, signal.SIG_DFL)
+        watchdog = threading.Timer(GRACE_SECONDS, os._exit, [1])
+        watchdog.daemon = True
+        watchdog.start()
+        stop()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, handle)

@@ -1,0 +1,67 @@
+"""Real Apache Kafka, started by `deploy/local-kafka`."""
+
+import os
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
+
+LOCAL_KAFKA = Path(__file__).parents[2] / "deploy" / "local-kafka"
+QUIET = {"log_level": 0}
+
+
+def free_port():
+    """A free port whose neighbour is free too, below those that the system hands to clients."""
+    for port in range(20000 + os.getpid() % 4000 * 2, 29000, 2):
+        with socket.socket() as first, socket.socket() as second:
+            try:
+                first.bind(("127.0.0.1", port))
+                second.bind(("127.0.0.1", port + 1))
+            except OSError:
+                continue
+        return port
+    raise RuntimeError("no free port")
+
+
+class Broker:
+    def __init__(self, folder, settings=(), port=None):
+        self.folder, self.port = Path(folder), port or free_port()
+        self.bootstrap = f"127.0.0.1:{self.port}"
+        self.settings = [part for setting in settings for part in ("--set", setting)]
+        self.process = None
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *error):
+        self.kill()
+
+    def start(self):
+        subprocess.run([LOCAL_KAFKA, "--fetch"], check=True, stdout=subprocess.DEVNULL)
+        self.folder.mkdir(exist_ok=True)
+        command = [LOCAL_KAFKA, "--port", str(self.port), "--dir", self.folder, *self.settings]
+        # Java's optimising compiler would take a core from the workers for most of a short run.
+        env = os.environ | {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1"}
+        with (self.folder / "broker.log").open("a") as log:
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=env)
+        admin, deadline = self.admin(), time.monotonic() + 120
+        while self.process.poll() is None and time.monotonic() < deadline:
+            try:
+                if admin.list_topics(timeout=1).brokers:
+                    return
+            except KafkaException:
+                pass
+        self.kill()
+        raise RuntimeError("Kafka did not start:\n" + (self.folder / "broker.log").read_text())
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def admin(self):
+        fast = {"reconnect.backoff.max.ms": 200}
+        return AdminClient({"bootstrap.servers": self.bootstrap} | QUIET | fast)
