@@ -3,3 +3,7 @@
 
 class Refusal(Exception):
     """Weakstream will not go on. The message names the cause and the way out, in one line."""
+
+
+class Outage(Exception):
+    """A service that reading the input needs is down. The worker reads the same input again."""

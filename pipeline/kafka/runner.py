@@ -67,7 +67,7 @@ class Runner:
         """Readies a task for each partition, and returns the offsets to read from."""
         # Nobody else can have owned a partition that we hold in two generations in a row.
         unbroken = self._membership._replace(generation=self._membership.generation + 1)
-        kept = self._tasks if membership == unbroken else {}
+        kept = self._tasks if membership in (self._membership, unbroken) else {}
         self._tasks = {partition: task for partition, task in kept.items() if partition in assigned}
         self._membership, self._caught_up = membership, []
         del kept
@@ -82,6 +82,10 @@ class Runner:
     def forget(self) -> None:
         """Drops all state, when it may differ from what Kafka has committed."""
         self._tasks, self._writes = {}, []
+
+    def forget_sources(self) -> None:
+        """Drops intake's state alone, after a read that it could not finish."""
+        self._tasks = {p: task for p, task in self._tasks.items() if isinstance(task, StageTask)}
 
     @property
     def until_heartbeat(self) -> float:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from aiokafka.errors import OffsetOutOfRangeError
 from confluent_kafka import KafkaError, KafkaException
 
-from pipeline.errors import Refusal
+from pipeline.errors import Outage, Refusal
 from pipeline.kafka.clients import Partition
 from pipeline.kafka.faust_batches import BatchApp, BatchConsumer
 from pipeline.kafka.group import Group
@@ -51,6 +51,7 @@ class Worker:
         self._ready: Assignment | None = None
         """The assignment that the runner's tasks are for."""
         self._failure: BaseException | None = None
+        self._paused = False
         self._stop = threading.Event()
         self._committing = asyncio.Lock()
         self._undone, self._done = 0, asyncio.Event()
@@ -89,6 +90,10 @@ class Worker:
                 try:
                     if self._ready and self._assigned:
                         step(fetch)
+                except Outage as outage:
+                    log.warning("Input waits: %s", outage)
+                    self._runner.forget_sources()
+                    self._paused = True
                 except Exception as error:  # Faust would restart the agent and skip the batch
                     self._fail(error)
                 self._undone -= 1
@@ -105,6 +110,9 @@ class Worker:
             async with self._committing:
                 if self._ready:
                     await self._commit()
+            if self._paused:
+                self._ready, self._paused = None, False
+                await asyncio.sleep(RETRY_SECONDS)
             if not (assigned := self._assigned) or self._stop.is_set():
                 await asyncio.sleep(0.05)
             elif self._ready is not assigned:
