@@ -79,6 +79,7 @@ def labels_caught(caught: dict[str, float]) -> str:
 def node_graph(graph: Any, classes: Sequence[str]) -> str:
     """MPART's nodes on their two principal axes, coloured in the order of `classes`."""
     centres = np.nan_to_num(graph.centres.astype(float), posinf=0, neginf=0)
+    centres = centres.clip(*np.quantile(centres, [0.02, 0.98], axis=0))  # outliers would squash it
     centres -= centres.mean(axis=0)
     left, spread, _ = np.linalg.svd(centres / (centres.std(axis=0) + 1e-12), full_matrices=False)
     points = np.pad(left * spread, ((0, 0), (0, 2)))[:, :2]

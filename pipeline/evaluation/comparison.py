@@ -6,10 +6,8 @@ from itertools import product
 from statistics import mean, stdev
 from typing import Any, NamedTuple
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
-
 from pipeline.evaluation.metrics import ratio
+from pipeline.evaluation.progress import counting
 from pipeline.evaluation.trial import Result, Watcher
 from pipeline.settings import Settings
 
@@ -28,9 +26,9 @@ class Choices:
     """The values to compare. Where there are none, the base settings hold."""
 
     learners: Sequence[str] = ()
-    strategies: Sequence[str] = ()
+    strategies: Sequence[str | None] = ()
     budgets: Sequence[str] = ()
-    windows: Sequence[int] = ()
+    windows: Sequence[int | None] = ()
     seeds: Sequence[int] = ()
 
     def contenders(self, base: Settings) -> list[Contender]:
@@ -60,20 +58,14 @@ def compare(
 ) -> list[list[Result]]:
     """Each contender's results by seed. Only the first seed's model is watched."""
     trials = sum(len(contender.seeded) for contender in contenders)
-    console = Console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
-        task = bar.add_task("Rows", total=rows and rows * trials)
-        watcher = replace(watcher, advance=lambda count: bar.advance(task, count))
-        results: list[list[Result]] = []
+    results: list[list[Result]] = []
+    with counting("Rows", rows and rows * trials) as advance:
+        first = replace(watcher, advance=advance)
+        later = replace(first, models=False)
         for window, seeded in contenders:
-            results.append([])
-            for settings in seeded:
-                seen_by = replace(watcher, models=False) if results[-1] else watcher
-                results[-1].append(run(settings, window, seen_by))
-                bar.update(task, total=results[0][0].rows * trials)
+            results.append(
+                [run(one, window, later if i else first) for i, one in enumerate(seeded)]
+            )
     return results
 
 

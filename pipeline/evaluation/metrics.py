@@ -28,7 +28,7 @@ class Classes:
         numbers = [known.setdefault(name, len(known)) for name in coded.dictionary.to_pylist()]
         if len(known) > MAX_CLASSES:
             raise ValueError(f"there are over {MAX_CLASSES} classes: is the target a measurement?")
-        return np.array([*numbers, NONE], np.int32).take(coded.indices.fill_null(-1).to_numpy())
+        return np.array([*numbers, NONE], np.int32).take(np.asarray(coded.indices.fill_null(-1)))
 
 
 class Confusion:

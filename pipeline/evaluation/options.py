@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
-FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
+POSITIVE = click.FloatRange(1e-3, 1e12)
 
 
 class Share(click.ParamType):
@@ -42,6 +43,15 @@ def rows(text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,9}", text):
         raise ValueError(f"{text!r} is not a number of rows")
     return int(text)
+
+
+def allow_only(use: str, *names: str) -> None:
+    """Refuses an option that was given but would have no effect on this use of the command."""
+    ctx = click.get_current_context()
+    for param in ctx.command.params:
+        given = ctx.get_parameter_source(param.name or "") == ParameterSource.COMMANDLINE
+        if given and param.name not in ("file", "config", "as_json", *names):
+            raise ValueError(f"{param.opts[0]} does not apply to {use}")
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -79,6 +89,9 @@ labelled = together(
     ),
 )
 
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
+
+COMPARING = ("learners", "budgets", "strategies", "seed", "seeds", "report", "predictions")
 comparing = together(
     several("--learner", "learners", "NAME,...", "parsnet, mpart or parsnet-published."),
     several("--budget", "budgets", "B/W,...", "Ask for at most B labels in W events."),
@@ -89,5 +102,5 @@ comparing = together(
     ),
     click.option("--report", type=NEW_FILE, help="Write an HTML page with charts."),
     click.option("--predictions", type=NEW_FILE, help="Write every prediction as JSON Lines."),
-    click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON."),
+    as_json,
 )

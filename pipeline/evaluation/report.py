@@ -34,7 +34,8 @@ def render(source: str, about: str, results: list[list[Result]], summary: Figure
         overview=display.overview(summary),
         notes=display.notes(summary),
         pens=[(charts.colour(i), charts.dashes(i)) for i in range(len(results))],
-        charts=_charts(results, summary),
+        charts=_charts(results),
+        delays=summary["windows"] and _inline(charts.labels_caught(summary["windows"])),
         windows=display.windows(summary),
         contenders=[
             _details(seeds[0], figures)
@@ -44,7 +45,7 @@ def render(source: str, about: str, results: list[list[Result]], summary: Figure
     return page
 
 
-def _charts(results: list[list[Result]], summary: Figures) -> list[Chart]:
+def _charts(results: list[list[Result]]) -> list[Chart]:
     drawn = [
         (
             "Accuracy over time",
@@ -61,9 +62,6 @@ def _charts(results: list[list[Result]], summary: Figures) -> list[Chart]:
         if any(figure in size for first, *_ in results for _, size in first.sizes):
             svg = charts.size_over_time(results, figure, label)
             drawn.append((title, "The first seed's model of the first stream.", svg))
-    if summary["windows"]:
-        caption = "The line is the share that each window catches; a bar is what it adds."
-        drawn.append(("Label delays", caption, charts.labels_caught(summary["windows"])))
     return [Chart(title, caption, _inline(svg)) for title, caption, svg in drawn]
 
 

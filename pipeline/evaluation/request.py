@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
@@ -13,7 +12,7 @@ from pipeline.errors import Refusal
 from pipeline.evaluation import display
 from pipeline.evaluation.comparison import Choices, Contender, compare, summary
 from pipeline.evaluation.trial import Result, Watcher
-from pipeline.recording.drafts import replacing
+from pipeline.recording.drafts import writing
 from pipeline.settings import Settings
 
 
@@ -52,19 +51,14 @@ class Request:
         about: str,
         rows: int | None,
     ) -> None:
-        with ExitStack() as stack:  # outputs are opened first, so a bad path wastes no run
-            report, predictions = (
-                path and stack.enter_context(replacing(path, sparing=source))
-                for path in (self.report, self.predictions)
-            )
-            lines = predictions and stack.enter_context(predictions.open("wb"))
-            watcher = Watcher(predictions=lines, models=report is not None)
-            results = compare(run, contenders, watcher, rows)
+        # Outputs are opened first, so that a bad path wastes no run.
+        with writing(self.report, source) as page, writing(self.predictions, source) as lines:
+            results = compare(run, contenders, Watcher(predictions=lines, models=bool(page)), rows)
             figures = summary(results)
-            if report:
+            if page:
                 from pipeline.evaluation.report import render
 
-                report.write_text(render(source.name, about, results, figures), encoding="utf-8")
+                page.write(render(source.name, about, results, figures).encode(errors="replace"))
         if self.as_json:
             click.echo(json.dumps(figures, indent=2))
         else:

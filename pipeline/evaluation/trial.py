@@ -4,7 +4,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
 from typing import IO, Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from pipeline.evaluation.delays import Delays
 from pipeline.evaluation.metrics import NONE, Classes, Confusion, Scores, Tally
 from pipeline.settings import Settings
 from pipeline.stages import batch as batches
-from pipeline.stages.local import LocalPipeline, Records
+from pipeline.stages.local import LocalPipeline, Records, warm_up
 from pipeline.stages.models import Model
 from schemas import JsonCodec, Record
 
@@ -81,7 +80,7 @@ class Trial:
 
     def __init__(self, result: Result, watcher: Watcher) -> None:
         self.result, self._watcher = result, watcher
-        _load_kernels(result.settings.learner.kind)
+        warm_up(result.settings)  # or loading compiled code would count against the first learner
         self._pipeline = LocalPipeline(result.settings)
         self._versions: dict[str | None, int] = {}
         self._size_every = 16
@@ -146,8 +145,8 @@ class Trial:
             result.labels += int(model.active.model.describe()["labels"])
             result.answers += model.counts["queries_answered"]
         result.strategy = self.learner.strategy
-        if self._watcher.models and hasattr(model := self.learner.model, "graph"):
-            result.graph = model.graph()
+        if self._watcher.models and hasattr(first := self.learner.model, "graph"):
+            result.graph = first.graph()
         return result
 
     def _timed(self, step: Callable[[], Records]) -> Records:
@@ -165,12 +164,3 @@ class Trial:
         if len(sizes) >= SIZE_POINTS:
             del sizes[::2]
             self._size_every = max(2 * self._size_every, 2 * self.result.rows // SIZE_POINTS)
-
-
-@cache
-def _load_kernels(kind: str) -> None:
-    """Runs two events, so that loading compiled code is not counted as the learner's speed."""
-    events = [{"id": str(time), "timestamp": time, "features": [0.0]} for time in (0, 1)]
-    labels = [{"id": "0", "timestamp": 0, "label": "0"}]
-    inputs = {"features": Record.FEATURE.batch(events), "labels": Record.LABEL.batch(labels)}
-    LocalPipeline(Settings.of(learner={"kind": kind})).feed(inputs, wall=1)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import IO
 
 from pipeline.errors import Refusal
 
@@ -23,3 +24,13 @@ def replacing(path: Path, sparing: Path | None = None) -> Iterator[Path]:
         draft = Path(folder, path.name)
         yield draft
         draft.replace(path)
+
+
+@contextmanager
+def writing(path: Path | None, sparing: Path) -> Iterator[IO[bytes] | None]:
+    """An open draft, for an output that is optional."""
+    if path is None:
+        yield None
+        return
+    with replacing(path, sparing) as draft, draft.open("wb") as file:
+        yield file

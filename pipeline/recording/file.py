@@ -1,6 +1,7 @@
 """The recording format: one Parquet file, a Kafka record to a row."""
 
 import json
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -52,9 +53,9 @@ class Track(NamedTuple):
 
 
 def write_recording(
-    path: Path, settings: Settings, tracks: Iterable[tuple[Track, Iterable[Recorded]]]
+    path: Path, settings: Settings, tracks: Iterable[tuple[Track, range, Iterable[Recorded]]]
 ) -> dict[str, int]:
-    """Writes each track's records in order. Returns how many each topic had, by its role."""
+    """Writes the records at each track's offsets. Returns how many each role had."""
     index: list[dict[str, Any]] = []
     counts: dict[str, int] = {}
     with (
@@ -62,7 +63,7 @@ def write_recording(
         pq.ParquetWriter(draft, COLUMNS, compression="zstd", write_page_checksum=True) as writer,
     ):
         written = 0
-        for track, records in tracks:
+        for track, offsets, records in tracks:
             first = written
             counts.setdefault(track.role, 0)
             for group in _groups(records):
@@ -71,11 +72,16 @@ def write_recording(
                 writer.write_batch(pa.record_batch(columns, schema=COLUMNS), size)
                 counts[track.role] += size
                 written += 1
-            index.append(track._asdict() | {"row_groups": [first, written]})
+            place = {"offsets": [offsets.start, offsets.stop], "row_groups": [first, written]}
+            index.append(track._asdict() | place)
         kept = settings.model_dump(mode="json", include=KEPT_SETTINGS, exclude_none=True)
-        about = {"version": VERSION, "settings": kept, "tracks": index}
+        about = {"version": VERSION, "made_at": now(), "settings": kept, "tracks": index}
         writer.add_key_value_metadata({METADATA_KEY: json.dumps(about)})
     return counts
+
+
+def now() -> int:
+    return time.time_ns() // 1_000_000
 
 
 def _groups(records: Iterable[Recorded]) -> Iterator[list[Recorded]]:
@@ -110,10 +116,10 @@ class Recording:
             raise Refusal(f"{path} has format {about['version']}; upgrade Weakstream to read it")
         self.settings = Settings.of(**about["settings"])
         """Those of the pipeline whose topics were recorded."""
-        self._groups = {
-            Track(track["role"], track["partition"]): range(*track["row_groups"])
-            for track in about["tracks"]
-        }
+        self.made_at: int = about["made_at"]
+        index = {Track(track["role"], track["partition"]): track for track in about["tracks"]}
+        self.offsets = {track: range(*place["offsets"]) for track, place in index.items()}
+        self._groups = {track: range(*place["row_groups"]) for track, place in index.items()}
 
     def tracks(self, *roles: str) -> list[Track]:
         return [track for track in self._groups if track.role in roles]

@@ -1,7 +1,6 @@
 """Turns a column's cells into numbers, text, classes or times."""
 
 import re
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -133,8 +132,8 @@ def _thousands(decimal: str) -> str:
     return rf"[{',' if decimal == '.' else '.'}' \x{{a0}}\x{{202f}}]"
 
 
-def _floats(cells: pa.Array) -> Any:
-    return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+def _floats(cells: pa.Array) -> NDArray[np.float64]:
+    return np.asarray(cells.cast(pa.float64(), safe=False))
 
 
 def _without(text: pa.Array, unwanted: pa.Array) -> pa.Array:

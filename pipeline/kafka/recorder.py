@@ -1,0 +1,106 @@
+"""Reads topics for a recording. It joins no group, so it moves nobody's offsets."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+from confluent_kafka import KafkaException, TopicPartition
+
+from pipeline.errors import Refusal
+from pipeline.kafka import clients
+from pipeline.kafka.clients import Partition
+from pipeline.kafka.topics import FIRST_LEARN_STATE, partition_counts
+from pipeline.recording.file import Recorded, Track
+from pipeline.settings import INPUTS, Settings
+
+PATIENCE = 90  # seconds with no record; an open transaction holds readers up for 60 by default
+
+Tracks = Iterator[tuple[Track, range, Iterator[Recorded]]]
+
+
+@dataclass(frozen=True)
+class Extent:
+    """What to record of each partition, by Kafka's timestamps and offsets. Ends are excluded."""
+
+    since: int | None = None
+    until: int | None = None
+    from_offset: int = 0
+    to_offset: int | None = None
+
+
+class Recorder:
+    def __init__(self, settings: Settings, advance: Callable[[int], None]) -> None:
+        """`advance` is told of the records as they are read."""
+        self._settings, self._advance = settings, advance
+        self._counts = partition_counts(clients.admin(settings), settings)
+
+    def inputs(self, extent: Extent) -> Tracks:
+        """Features, labels and answers, up to the end offsets as they are now."""
+        self._require("features")
+        counts = self._counts
+        tracks = [Track(role, number) for role in INPUTS for number in range(counts.get(role, 0))]
+        return self._read(tracks, extent)
+
+    def samples(self) -> Tracks:
+        """The models' checkpoints, and then their log, so that it reaches at least as far."""
+        self._require("samples", "state")
+        numbers = range(self._counts["samples"])
+        yield from self._read([Track("state", FIRST_LEARN_STATE + n) for n in numbers], Extent())
+        yield from self._read([Track("samples", n) for n in numbers], Extent())
+
+    def _require(self, *roles: str) -> None:
+        for role in roles:
+            if role not in self._counts:
+                where = self._settings.kafka.bootstrap
+                raise Refusal(f"there is no topic {self._settings.topic(role)} at {where}")
+
+    def _read(self, tracks: list[Track], extent: Extent) -> Tracks:
+        wanted = [(self._settings.topic(track.role), track.partition) for track in tracks]
+        try:
+            spans = clients.spans(self._settings, wanted)
+            firsts, ends = (self._offsets_at(t, spans) for t in (extent.since, extent.until))
+        except KafkaException as error:
+            raise Refusal(f"cannot read the topics' offsets: {error.args[0].str()}") from None
+        for track, (partition, held) in zip(tracks, spans.items(), strict=True):
+            start = max(held.start, extent.from_offset, firsts.get(partition, 0))
+            stops = (held.stop, extent.to_offset, ends.get(partition))
+            stop = min(offset for offset in stops if offset is not None)
+            yield track, range(start, stop), self._records(partition, range(start, stop))
+
+    def _offsets_at(
+        self, moment: int | None, spans: dict[Partition, range]
+    ) -> dict[Partition, int]:
+        """Each partition's first offset that is stamped at or after the moment, or its end."""
+        if moment is None:
+            return {}
+        asked = [TopicPartition(*partition, max(moment, 0)) for partition in spans]
+        with closing(clients.consumer(self._settings)) as client:
+            answers = client.offsets_for_times(asked, clients.TIMEOUT)
+        if errors := [answer.error for answer in answers if answer.error]:
+            raise KafkaException(errors[0])
+        found = {(answer.topic, answer.partition): answer.offset for answer in answers}
+        return {p: found[p] if found[p] >= 0 else span.stop for p, span in spans.items()}
+
+    def _records(self, partition: Partition, offsets: range) -> Iterator[Recorded]:
+        where = f"{partition[0]}, partition {partition[1]}"
+        count, heard, heard_at = 0, 0, time.monotonic()
+
+        def check() -> None:
+            nonlocal heard, heard_at
+            if count > heard:
+                self._advance(count - heard)
+                heard, heard_at = count, time.monotonic()
+            elif time.monotonic() - heard_at > PATIENCE:
+                raise Refusal(f"{where} has stalled: a broker is down, or a transaction stays open")
+
+        try:
+            for message in clients.read(self._settings, {partition: offsets}, check):
+                count += 1
+                headers: Any = message.headers() or []
+                offset, stamp = message.offset() or 0, message.timestamp()[1]
+                yield Recorded(offset, stamp, message.key(), message.value(), headers)
+        except KafkaException as error:
+            raise Refusal(f"cannot read {where}: {error.args[0].str()}") from None
+        self._advance(count - heard)

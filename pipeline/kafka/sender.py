@@ -1,0 +1,62 @@
+"""Writes records into the input topics, for `send` and `replay --publish`."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
+
+from pipeline.errors import Refusal
+from pipeline.evaluation.progress import counting
+from pipeline.kafka import clients, topics
+from pipeline.recording.sending import Parcel
+from pipeline.settings import Settings
+
+PATIENCE = 30_000  # milliseconds that a record may wait for its broker
+
+
+def send(
+    settings: Settings, roles: Sequence[str], parcels: Iterable[Parcel], total: int
+) -> dict[str, int]:
+    """Returns how many records each role got, once Kafka has all. `total` is the first role's."""
+    admin = clients.admin(settings)
+    if not topics.partition_counts(admin, settings).keys() >= set(roles):
+        topics.create(admin, settings)
+    partitions = topics.partition_counts(admin, settings)
+
+    def fail(error: KafkaError | None, message: Message) -> None:
+        if error:
+            raise Refusal(f"Kafka did not take a record for {message.topic()}: {error.str()}")
+
+    tuning = {
+        "on_delivery": fail,
+        "delivery.report.only.error": True,
+        "message.timeout.ms": PATIENCE,
+        "message.max.bytes": 10**9,  # the topic's limit decides
+        "queue.buffering.max.kbytes": 64 * 1024,
+        "partitioner": "murmur2_random",
+    }
+    producer, sent = clients.producer(settings, tuning), dict.fromkeys(roles, 0)
+    try:
+        with counting("Records", total) as advance:
+            for role, records in (parcel for parcel in parcels if parcel.records):
+                _produce(producer, settings.topic(role), partitions[role], records)
+                sent[role] += len(records)
+                advance(len(records) if role == roles[0] else 0)
+            while producer.flush(0.2):  # in short waits, so that Ctrl-C is heard
+                pass
+    except KafkaException as error:
+        raise Refusal(f"cannot write to Kafka: {error.args[0].str()}") from None
+    return sent
+
+
+def _produce(producer: Producer, topic: str, count: int, records: list[dict[str, Any]]) -> None:
+    for record in records:
+        if "partition" in record:  # a topic with fewer still keeps each partition's order
+            record["partition"] %= count
+        while True:
+            try:
+                producer.produce(topic, **record)
+                break
+            except BufferError:
+                producer.poll(0.01)
+    producer.poll(0)
