@@ -20,7 +20,9 @@ from learners.spread import measure
 
 MIN_ROWS = 100
 AXES = 64
-NEIGHBOURS = 10
+WHITENING = 0.25  # 1 would give every axis the same variance
+CANDIDATES = 40
+NEIGHBOURS = 5
 LAYOUT_EPOCHS = 200
 HIDDEN = (256, 256, 256)
 BATCH = 256
@@ -75,20 +77,26 @@ def _levels(X: Floats) -> Floats:
 
 
 def _projection(rows: Tensor) -> Tensor:
-    """A layer onto the principal axes, half whitened, with outputs of unit variance overall."""
+    """A layer onto the principal axes, partly whitened, with outputs of unit variance overall."""
     _, singular, axes = torch.pca_lowrank(rows, q=min(AXES + 16, *rows.shape), niter=4)
-    weights = (axes / singular.clamp(min=1e-3 * singular[0]).sqrt())[:, :AXES]
+    weights = (axes / singular.clamp(min=1e-3 * singular[0]) ** WHITENING)[:, :AXES]
     weights /= ((rows - rows.mean(0)) @ weights).std()
     return torch.vstack([weights, -rows.mean(0) @ weights])
 
 
 def _neighbours(directions: Tensor, progress: Progress) -> Array:
-    """Each row's nearest others by cosine, nearest first."""
+    """Each row's nearest others by cosine, nearest first.
+
+    A row that is near to many is marked down, since such hubs bridge separate clusters.
+    """
     blocks, found = directions.split(512), []
     for done, block in enumerate(blocks, 1):
-        found.append((block @ directions.T).topk(NEIGHBOURS + 1).indices[:, 1:].cpu().numpy())
+        found.append((block @ directions.T).topk(CANDIDATES + 1))
         progress("Finding neighbours", done, len(blocks))
-    return np.concatenate(found)
+    cosine, others = (torch.cat(parts)[:, 1:] for parts in zip(*found, strict=True))
+    crowding = cosine[:, :10].mean(dim=1)
+    best = (cosine - crowding[others] / 2).topk(NEIGHBOURS).indices
+    return others.gather(1, best).cpu().numpy()
 
 
 def _lay_out(
@@ -102,7 +110,9 @@ def _lay_out(
     return np.asarray(places / places.std(), np.float32)
 
 
-def _regress(rows: Tensor, neighbours: Array, places: Floats, steps: int, progress: Progress) -> list[Tensor]:
+def _regress(
+    rows: Tensor, neighbours: Array, places: Floats, steps: int, progress: Progress
+) -> list[Tensor]:
     """The network's layers. The loss is a plain distance, so a doubtful row picks one cluster."""
     near, targets = (torch.from_numpy(array).to(rows.device) for array in (neighbours, places))
     sizes = (rows.shape[1], *HIDDEN, places.shape[1])

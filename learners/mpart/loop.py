@@ -118,7 +118,9 @@ def _consult(boxes: Boxes, net: Graph, model: Record, winner: int) -> None:
 
 
 @inner
-def _cluster(boxes: Boxes, net: Graph, model: Record, point: Array, winner: int, active: int) -> int:
+def _cluster(
+    boxes: Boxes, net: Graph, model: Record, point: Array, winner: int, active: int
+) -> int:
     if winner == NO_NODE:
         winner = graph.claim(net, model)
         art.place(boxes, winner, point)

@@ -127,7 +127,7 @@ class MPART(Learner):
         _, scaler, boxes, _ = self._state
         room, limit = len(boxes.size), self.max_nodes
         if self._scalars["warming"]:
-            scaling.calibrate(scaler, boxes.lo, shared=self._encoder is not None)
+            scaling.calibrate(scaler, boxes.lo)
             boxes.weight[:] = scaler.scale / len(scaler.scale)
             limit = min(limit, WARM_UP)
         if room < limit:

@@ -66,15 +66,13 @@ def transform(scaler: Scaler, model: Record, weight: Array, row: Array) -> None:
                 point[axis] = (np.floor(point[axis] / step) + 0.5) * step
 
 
-def calibrate(scaler: Scaler, columns: Array, shared: bool) -> None:
-    """Centre each feature on its median and scale it by its spread, or all by one `shared` scale.
+def calibrate(scaler: Scaler, columns: Array) -> None:
+    """Centre each feature on its median and scale it by its spread.
 
     Features that have hardly varied are left to `observe`.
     """
     _, median, spread = measure(columns)
     varied, seen = spread > 0, ~np.isnan(scaler.centre)
-    if shared and varied.any():
-        spread[:] = np.median(spread[varied])
     scaler.centre[seen] = median[seen]
     scaler.scale[varied] = 1 / spread[varied]
     scaler.evidence[varied] = SETTLED

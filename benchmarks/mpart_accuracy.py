@@ -1,0 +1,115 @@
+"""MPART's accuracy on images from a few queried labels, with the label-free encoder.
+
+    python benchmarks/mpart_accuracy.py --data FOLDER
+
+The encoder is fitted once on 15,000 training images. Each seed streams 10,000 of the other
+training images, answers the queries, and scores the test split. MNIST is FOLDER/mnist.npz.
+Fashion-MNIST's idx files are in FOLDER/fashion-mnist, or come from Debian's dataset-fashion-mnist.
+"""
+
+import gzip
+from collections.abc import Callable, Iterator
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+from query_gain import annotate
+from sklearn.neighbors import KNeighborsClassifier
+
+from learners import MPART, ActiveLearner, Budget
+from learners.budget import STRATEGIES
+from learners.compiled import Array
+from learners.encoder.training import fit_encoder
+
+ENCODER_ROWS, STREAM_ROWS, TRAINING_ROWS = 15_000, 10_000, 60_000
+PERIODS = (1000, 500, 100)
+LAYERS = (0, 1, 3)
+SEEDS = 10
+DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
+
+
+def load_mnist(data: Path) -> tuple[Array, Array]:
+    with np.load(data / "mnist.npz") as images:
+        return images["X"], images["y"]
+
+
+def load_fashion(folder: Path) -> tuple[Array, Array]:
+    def read(kind: str, header: int) -> Array:
+        files = (folder / f"{split}-{kind}-ubyte.gz" for split in ("train", "t10k"))
+        content = b"".join(gzip.decompress(file.read_bytes())[header:] for file in files)
+        return np.frombuffer(content, np.uint8)
+
+    return read("images-idx3", 16).reshape(-1, 784), read("labels-idx1", 8)
+
+
+class Protocol:
+    """One data set. Rows are encoded once, which equals encoding them in each of the runs."""
+
+    def __init__(self, images: Array, labels: Array) -> None:
+        self.raw, self.y = images.astype(np.float32), labels
+        self.encoded = fit_encoder(self.raw[:ENCODER_ROWS])(self.raw)
+
+    def mpart(
+        self, period: int, strategy: str | None = None, raw: bool = False, **settings: Any
+    ) -> float:
+        def train(X: Array, y: Array, seed: int) -> MPART:
+            model = MPART(random_state=seed, **settings)
+            annotate(ActiveLearner(model, Budget(1, period), strategy, seed), X, y)
+            return model
+
+        return self._score(train, self.raw if raw else self.encoded)
+
+    def nearest_neighbour(self, period: int) -> float:
+        return self._score(
+            lambda X, y, _: KNeighborsClassifier(1).fit(X[::period], y[::period]), self.encoded
+        )
+
+    def _score(self, train: Callable[[Array, Array, int], Any], X: Array) -> float:
+        scores = []
+        for seed in range(SEEDS):
+            unseen = np.arange(ENCODER_ROWS, TRAINING_ROWS)
+            stream = np.random.default_rng(seed).permutation(unseen)[:STREAM_ROWS]
+            model = train(X[stream], self.y[stream], seed)
+            scores.append(model.score(X[TRAINING_ROWS:], self.y[TRAINING_ROWS:]))
+        return 100 * float(np.mean(scores))
+
+
+def grid(protocol: Protocol) -> Iterator[tuple[str, list[float]]]:
+    for strategy, layers in product(STRATEGIES, LAYERS):
+        cells = [protocol.mpart(period, strategy, layers=layers) for period in PERIODS]
+        yield f"{strategy.title()}, L = {layers}", cells
+    yield "Defaults, `keep_rows=False`", [protocol.mpart(w, keep_rows=False) for w in PERIODS]
+    yield "Defaults, no encoder", [protocol.mpart(w, raw=True) for w in PERIODS]
+    yield "Random labels, 1-NN", [protocol.nearest_neighbour(w) for w in PERIODS]
+
+
+def report(data: Path) -> str:
+    sets = {"MNIST": lambda: load_mnist(data)}
+    if folders := [path for path in (data / "fashion-mnist", DEBIAN_FASHION) if path.is_dir()]:
+        sets["Fashion-MNIST"] = lambda: load_fashion(folders[0])
+    rows: dict[str, list[float]] = {}
+    for load in sets.values():
+        for method, cells in grid(Protocol(*load())):
+            rows.setdefault(method, []).extend(cells)
+    heads = [f"{name} 1/{period}" for name, period in product(sets, PERIODS)]
+    lines = [
+        f"MPART: test accuracy in %, {SEEDS} seeds\n",
+        f"| Method | {' | '.join(heads)} |",
+        "|---" * (len(heads) + 1) + "|",
+        *(f"| {name} | {' | '.join(f'{c:.1f}' for c in cells)} |" for name, cells in rows.items()),
+    ]
+    if not folders:
+        lines.append("\nFashion-MNIST was not found, and is not measured.")
+    return "\n".join(lines)
+
+
+@click.command(help=__doc__)
+@click.option("--data", required=True, type=click.Path(exists=True, path_type=Path))
+def main(data: Path) -> None:
+    print(report(data))
+
+
+if __name__ == "__main__":
+    main()
