@@ -6,12 +6,15 @@ from collections.abc import Collection, Mapping
 from concurrent.futures import Future
 from typing import Any
 
-from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
+from pipeline.errors import Refusal
 from pipeline.kafka import clients, topics
 from pipeline.kafka.clients import TIMEOUT, Partition
-from pipeline.settings import Settings
+from pipeline.settings import INTERNAL, Settings
+
+RESET = (*INTERNAL, "metrics")
 
 log = logging.getLogger("weakstream")
 
@@ -37,7 +40,30 @@ class Group:
         """The workers that are in the group now."""
         name = self.settings.name
         described = self.admin.describe_consumer_groups([name], request_timeout=TIMEOUT)
+        if (error := described[name].exception()) and _is_unknown_group(error):
+            return set()
         return {member.client_id for member in described[name].result().members}
+
+    def refuse_if_running(self) -> None:
+        if members := self.members():
+            raise Refusal(
+                f"{self.settings.name} has {len(members)} running worker(s); stop them first "
+                "(one that was killed stays in the group until kafka.session_timeout)"
+            )
+
+    def reset(self) -> None:
+        """Deletes the group, and the topics that only this pipeline writes and reads."""
+        self.refuse_if_running()
+        name, present = self.settings.name, self.partition_counts()
+        self._confirm(self.admin.delete_consumer_groups([name], request_timeout=TIMEOUT))
+        if doomed := [self.settings.topic(role) for role in RESET if role in present]:
+            self._confirm(self.admin.delete_topics(doomed, request_timeout=TIMEOUT))
+
+    @staticmethod
+    def _confirm(deletions: Mapping[str, Future[Any]]) -> None:
+        for name, deleted in deletions.items():
+            if (error := deleted.exception()) and not _is_unknown_group(error):
+                raise Refusal(f"cannot delete {name}: {error.args[0].str()}")
 
     def last_writers(self, partitions: Collection[Partition]) -> dict[Partition, str]:
         """For each of these partitions that has a commit, the worker that made the last."""
@@ -59,6 +85,10 @@ class Group:
         cuts = [TopicPartition(*partition, offset) for partition, offset in ends.items()]
         for deleted in self.admin.delete_records(cuts, request_timeout=TIMEOUT).values():
             deleted.add_done_callback(_warn_if_failed)
+
+
+def _is_unknown_group(error: BaseException) -> bool:
+    return bool(error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND)
 
 
 def _warn_if_failed(deleted: Future[Any]) -> None:

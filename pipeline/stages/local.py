@@ -87,8 +87,8 @@ def warm_up(settings: Settings) -> None:
     """Compiles or loads the kernels, so that a worker joins its group ready to work."""
     learner = settings.learner.model_dump(include={"kind", "keep_rows"})
     pipeline = LocalPipeline(Settings.of(learner=learner))
-    events = [{"id": str(n), "timestamp": n, "features": [n, 1.0]} for n in range(4)]
-    labels = [event | {"label": event["id"]} for event in events]
+    events = [{"id": str(n), "timestamp": n, "features": [n % 7, 1.0]} for n in range(1100)]
+    labels = [event | {"label": str(n % 2)} for n, event in enumerate(events[::3])]
     pipeline.feed(
         {"features": Record.FEATURE.batch(events), "labels": Record.LABEL.batch(labels)}, 0
     )

@@ -1,0 +1,77 @@
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from pipeline.commands._options import EXISTING_FILE
+
+if TYPE_CHECKING:
+    from pipeline.tables import Chunk
+
+DEFAULT_EVENTS = 50_000
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--data", type=EXISTING_FILE, help="A table to stream, in place of the made-up one.")
+@click.option("--target", help="The table's class column.")
+@click.option("--learner", default="parsnet", help="parsnet, mpart or parsnet-published.")
+@click.option("--events", type=click.IntRange(min=1), help="Stop after this many.")
+@click.option("--budget", default="1/500", help="At most B queries for each W events, as B/W.")
+@click.option("--labelled", default=0.25, type=click.FloatRange(0, 1), help="Share that arrives.")
+@click.option("--delay", default=100, type=click.IntRange(0, 10**6), help="Of labels, in events.")
+@click.option("--seed", default=0, type=click.IntRange(min=0))
+@click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+def command(
+    data: Path | None,
+    target: str | None,
+    learner: str,
+    events: int | None,
+    budget: str,
+    labelled: float,
+    delay: int,
+    seed: int,
+    as_json: bool,
+) -> None:
+    """Run the whole pipeline on an embedded broker; no Kafka is needed."""
+    if (data is None) != (target is None):
+        raise ValueError("--data and --target go together: a table, and its class column")
+
+    from pipeline.settings import Settings
+
+    settings = Settings.of(learner={"kind": learner, "seed": seed}, queries={"budget": budget})
+
+    from rich.console import Console
+
+    from pipeline.demo import show
+    from pipeline.demo.drift import drifting_stream
+    from pipeline.demo.world import World
+    from pipeline.tables import open_table
+
+    if data:
+        table = open_table(data, target=target)
+        show.console.print(table.summary)
+        total = min(rows := table.count(), events or rows)
+        chunks = _first(total, table)
+    else:
+        total = events or DEFAULT_EVENTS
+        chunks = drifting_stream(total, seed)
+
+    group = show.prepare(settings)
+    world = World(group, labelled, delay, seed)
+    show.play(group, world, chunks, total)
+    tally = world.tally
+    if as_json:
+        names = "events", "predictions", "labels_joined", "queries", "answers", "accuracy"
+        click.echo(json.dumps({name: getattr(tally, name) for name in names}))
+    else:
+        Console().print(show.summary(tally, settings))
+
+
+def _first(rows: int, chunks: Iterable["Chunk"]) -> Iterator["Chunk"]:
+    for chunk in chunks:
+        if rows <= 0:
+            return
+        yield chunk[:rows]
+        rows -= len(chunk)

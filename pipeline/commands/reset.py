@@ -1,0 +1,27 @@
+from pathlib import Path
+
+import click
+
+from pipeline.commands._options import config_option
+
+
+@click.command()
+@config_option
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+def command(config: Path | None, yes: bool) -> None:
+    """Delete a stopped pipeline's models and progress."""
+    from pipeline.kafka.group import RESET, Group
+    from pipeline.settings import Settings
+
+    settings = Settings.load(config)
+    group = Group(settings)
+    group.refuse_if_running()
+    click.echo(
+        f"This deletes every model, open query and waiting event of {settings.name}, with the "
+        f"topics {', '.join(map(settings.topic, RESET))}.\nThe next run reads the input from its "
+        "start and predicts it again. `weakstream model export` saves a model first."
+    )
+    if not yes:
+        click.confirm("Go on?", abort=True)
+    group.reset()
+    click.echo(f"{settings.name} is reset.")

@@ -1,0 +1,1 @@
+"""The real agents on the embedded broker, with simulated producers and a simulated annotator."""

@@ -1,0 +1,140 @@
+"""Everything around the pipeline in the demo: producers, an annotator, and someone keeping score."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from heapq import heappop, heappush
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline import formats
+from pipeline.kafka import clients
+from pipeline.kafka.group import Group
+from pipeline.tables import Chunk
+from schemas import Record, as_dicts
+
+WATCHED = ("predictions", "queries", "dead_letters", "metrics")
+MAX_IN_FLIGHT = 4000  # events; more would only make the annotator's answers later
+MAX_IN_FLIGHT_BYTES = 1_500_000  # the embedded broker drops all but a partition's last 5 MiB
+
+
+@dataclass
+class Tally:
+    events: int = 0
+    predictions: int = 0
+    labels: int = 0
+    labels_joined: int = 0
+    queries: int = 0
+    answers: int = 0
+    dead_letters: int = 0
+    right: int = 0
+    scored: int = 0
+
+    @property
+    def accuracy(self) -> float:
+        """Over every prediction whose true class is known; abstaining counts as wrong."""
+        return self.right / max(self.scored, 1)
+
+
+class World:
+    """Event n happens at millisecond n, so a label that is 100 ms late is 100 events late."""
+
+    def __init__(self, group: Group, labelled: float, delay: int, seed: int) -> None:
+        settings = self._settings = group.settings
+        self._labelled, self._delay, self._rng = labelled, delay, np.random.default_rng(seed)
+        self._producer = clients.producer(settings)
+        self._roles = {settings.topic(role): role for role in WATCHED}
+        watched = [p for topic in self._roles for p in clients.partitions(group.admin, topic)]
+        self._news = clients.follow(settings, dict.fromkeys(watched, 0))
+        self._start = int(time.time() * 1000)
+        self._truths: list[str | None] = []
+        self._coming: list[tuple[int, int]] = []  # a heap of labels, as (when, of which event)
+        self._refused = Counter[str]()
+        self.tally = Tally()
+        self.first_refusal: str | None = None
+
+    def play(self, chunks: Iterable[Chunk]) -> Iterator[None]:
+        """Sends the stream no faster than it is predicted. Yields often, until all is settled."""
+        for chunk in chunks:
+            room = min(MAX_IN_FLIGHT, MAX_IN_FLIGHT_BYTES // (chunk.X[:1].nbytes + 100))
+            step = max(room // 3, 1)
+            for start in range(0, len(chunk), step):
+                while self._unpredicted + step > room:
+                    yield self._watch()
+                self._send(chunk[start : start + step])
+        self._send_labels(until=float("inf"))
+        tally, labels = self.tally, self._settings.topic("labels")
+        while self._unpredicted or tally.labels_joined + self._refused[labels] < tally.labels:
+            yield self._watch()
+
+    @property
+    def _unpredicted(self) -> int:
+        refused = self._refused[self._settings.topic("features")]
+        return self.tally.events - self.tally.predictions - refused
+
+    def _send(self, chunk: Chunk) -> None:
+        numbers = np.arange(len(chunk)) + self.tally.events
+        self.tally.events += len(chunk)
+        self._truths += [None] * len(chunk) if chunk.labels is None else chunk.labels.to_pylist()
+        lucky = numbers[self._rng.random(len(chunk)) < self._labelled]
+        delays = np.rint(self._rng.uniform(0.8, 1.2, len(lucky)) * self._delay).astype(int)
+        for number, delay in zip(lucky.tolist(), delays.tolist(), strict=True):
+            if self._truths[number] is not None:
+                heappush(self._coming, (number + delay, number))
+        self._send_labels(until=self.tally.events)
+        features = pa.FixedSizeListArray.from_arrays(chunk.X.ravel(), chunk.X.shape[1])
+        ids, times = numbers.astype(str), numbers + self._start
+        self._produce(
+            "features", Record.FEATURE.columns(id=ids, timestamp=times, features=features)
+        )
+
+    def _send_labels(self, until: float) -> None:
+        labels = []
+        while self._coming and self._coming[0][0] < until:
+            labels.append(self._label(*heappop(self._coming)))
+        self.tally.labels += len(labels)
+        self._produce("labels", Record.LABEL.batch(labels))
+
+    def _label(self, when: int, number: int) -> dict[str, Any]:
+        return {"id": str(number), "timestamp": self._start + when, "label": self._truths[number]}
+
+    def _produce(self, role: str, records: pa.RecordBatch) -> None:
+        topic = self._settings.topic(role)
+        for value in formats.codec(self._settings, role).encode(records):
+            self._producer.produce(topic, value, partition=0)
+        self._producer.flush()
+
+    def _watch(self) -> None:
+        values: dict[str, list[bytes]] = {}
+        for message in next(self._news):
+            values.setdefault(self._roles[message.topic() or ""], []).append(message.value() or b"")
+        for role, found in values.items():
+            getattr(self, f"_on_{role}")(formats.codec(self._settings, role).decode(found).batch)
+
+    def _on_predictions(self, predictions: pa.RecordBatch) -> None:
+        self.tally.predictions += len(predictions)
+        ids, guesses = predictions["id"].to_pylist(), predictions["label"].to_pylist()
+        for id_, guess in zip(ids, guesses, strict=True):
+            if (truth := self._truths[int(id_)]) is not None:
+                self.tally.scored += 1
+                self.tally.right += guess == truth
+
+    def _on_queries(self, queries: pa.RecordBatch) -> None:
+        labels = (self._label(self.tally.events, int(id_)) for id_ in queries["id"].to_pylist())
+        answers = [label | {"annotator": "simulated"} for label in labels if label["label"]]
+        self._produce("answers", Record.LABEL.batch(answers))
+        self.tally.queries += len(queries)
+        self.tally.answers += len(answers)
+
+    def _on_dead_letters(self, letters: pa.RecordBatch) -> None:
+        self.tally.dead_letters += len(letters)
+        self._refused.update(letters["topic"].to_pylist())
+        self.first_refusal = self.first_refusal or letters["cause"][0].as_py()
+
+    def _on_metrics(self, metrics: pa.RecordBatch) -> None:
+        for metric in as_dicts(metrics):
+            if metric["source"] == "join":
+                self.tally.labels_joined = int(metric["values"].get("labels_joined", 0))
