@@ -1,0 +1,84 @@
+"""Reads whole topics as they grow, for the desk and the dashboard."""
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, TopicPartition
+
+from pipeline.errors import Refusal
+from pipeline.kafka import clients
+from pipeline.settings import Settings
+
+PATIENCE = 10.0  # seconds for which Kafka may send nothing while there is more to read
+
+
+class Item(NamedTuple):
+    role: str
+    key: bytes | None
+    timestamp: int
+    value: bytes
+
+
+class Feed:
+    """The committed records of some topics, from their start. One thread at a time may use it."""
+
+    def __init__(self, settings: Settings, roles: Sequence[str]) -> None:
+        self._roles = {settings.topic(role): role for role in roles}
+        admin = clients.admin(settings)
+        self._behind = {p for topic in self._roles for p in clients.partitions(admin, topic)}
+        reading = {"enable.partition.eof": True, "auto.offset.reset": "earliest"}
+        self._consumer = clients.consumer(settings, reading | {"fetch.wait.max.ms": 250})
+        self._consumer.assign([TopicPartition(*p, OFFSET_BEGINNING) for p in self._behind])
+
+    @property
+    def caught_up(self) -> bool:
+        return not self._behind
+
+    def poll(self, seconds: float) -> list[Item]:
+        """What arrives in this time, which may be nothing."""
+        items = []
+        for message in self._consumer.consume(2000, seconds):
+            error = message.error()
+            if error and error.code() != KafkaError._PARTITION_EOF:
+                raise Refusal(f"cannot read from Kafka: {error.str()}")
+            partition, _ = clients.position(message)
+            if error:
+                self._behind.discard(partition)
+                continue
+            self._behind.add(partition)
+            if (value := message.value()) is not None:
+                role = self._roles[partition[0]]
+                items.append(Item(role, message.key(), message.timestamp()[1], value))
+        return items
+
+    def drain(self) -> Iterator[list[Item]]:
+        """Everything up to the end of each topic."""
+        heard_at = time.monotonic()
+        while (items := self.poll(0.02)) or not self.caught_up:
+            if items:
+                yield items
+                heard_at = time.monotonic()
+            elif time.monotonic() - heard_at > PATIENCE:
+                raise Refusal(f"Kafka has stopped sending {', '.join(self._roles)}")
+            if self.caught_up and len(items) < 1000:
+                return  # a busy topic is never quiet
+
+    def close(self) -> None:
+        self._consumer.close()
+
+
+def last_values(settings: Settings, role: str, offsets: int) -> list[bytes]:
+    """The records among the last so many offsets of each of a topic's partitions."""
+    deadline = time.monotonic() + PATIENCE
+
+    def check() -> None:
+        if time.monotonic() > deadline:
+            raise Refusal(f"Kafka has stopped sending {settings.topic(role)}")
+
+    try:
+        wanted = clients.partitions(clients.admin(settings), settings.topic(role))
+        ends = {where: span[-offsets:] for where, span in clients.spans(settings, wanted).items()}
+        return [message.value() or b"" for message in clients.read(settings, ends, check)]
+    except KafkaException as error:
+        raise Refusal(f"cannot read from Kafka: {error.args[0].str()}") from None
