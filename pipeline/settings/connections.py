@@ -1,0 +1,115 @@
+"""The sections that say how to reach Kafka and the Schema Registry."""
+
+import ssl
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, SecretStr, field_validator, model_validator
+
+from pipeline.errors import Refusal
+from pipeline.settings.values import SECOND, Duration, Section
+
+
+class Secured(Section):
+    """Whom to trust, and who we are. The files are read only when a client is made."""
+
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    key_password: SecretStr | None = None
+    username: str | None = None
+    password: SecretStr | None = None
+    password_file: Path | None = None
+
+    @model_validator(mode="after")
+    def _come_in_pairs(self) -> Self:
+        if self.password and self.password_file:
+            raise ValueError("set password or password_file, not both")
+        if not self.username and (self.password or self.password_file):
+            raise ValueError("a password needs a username")
+        if bool(self.cert_file) != bool(self.key_file):
+            raise ValueError("cert_file and key_file go together; they may be the same file")
+        return self
+
+    def secret(self) -> str:
+        """The user's password."""
+        if self.password:
+            return self.password.get_secret_value()
+        if not self.password_file:
+            variable = f"WEAKSTREAM_{self._name.upper()}__PASSWORD"
+            raise Refusal(f"{self._name}.username needs {variable} or {self._name}.password_file")
+        try:
+            return self.password_file.read_text(encoding="utf-8-sig").rstrip("\r\n")
+        except (OSError, UnicodeError) as error:
+            # Only the kind of error: its text quotes the setting, which may be the password.
+            cause = getattr(error, "strerror", "it is not text")
+            raise Refusal(f"cannot read {self._name}.password_file: {cause}") from None
+
+    def key_secret(self) -> str:
+        """The key's password; never None, for which OpenSSL would prompt."""
+        return self.key_password.get_secret_value() if self.key_password else ""
+
+    def tls_context(self) -> ssl.SSLContext:
+        """Verifies the server's certificate and name."""
+        try:
+            context = ssl.create_default_context(cafile=self.ca_file)
+        except OSError as error:
+            cause = f"cannot read PEM certificates from {self._name}.ca_file: {error.strerror}"
+            raise Refusal(cause) from None
+        # Since Python 3.13 this refuses home-made authorities that Java and librdkafka accept.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        try:
+            if self.cert_file:
+                context.load_cert_chain(self.cert_file, self.key_file, self.key_secret())
+        except OSError as error:
+            raise Refusal(
+                f"cannot load {self._name}.cert_file and key_file ({error.strerror}); they must "
+                "be a PEM certificate and its key, with key_password if the key is encrypted"
+            ) from None
+        return context
+
+    @property
+    def _name(self) -> str:
+        return type(self).__name__.lower()
+
+
+class Kafka(Secured):
+    bootstrap: str = Field("127.0.0.1:9092", min_length=1)
+    partitions: int = Field(8, ge=1, le=1000)
+    """Of the samples log when it is created: the most workers that can hold models."""
+    replication: int | None = Field(None, ge=1)
+    """Of topics that Weakstream creates. By default 3, or as many brokers as there are."""
+    session_timeout: Duration = 10 * SECOND
+    """How long a silent worker keeps its partitions."""
+    keep_logs: Duration = 0
+    """Keep the internal logs this long for replay, even when recovery no longer needs them."""
+    tls: bool | None = None
+    """By default, on if there is a certificate or a username."""
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    verify_hostname: bool = True
+
+    @property
+    def protocol(self) -> str:
+        """Kafka's name for this kind of connection.
+
+        >>> Kafka().protocol, Kafka(username="me").protocol, Kafka(tls=True).protocol
+        ('PLAINTEXT', 'SASL_SSL', 'SSL')
+        """
+        implied = bool(self.ca_file or self.cert_file or self.username)
+        encrypted = implied if self.tls is None else self.tls
+        return ("SASL_" if self.username else "") + ("SSL" if encrypted else "PLAINTEXT")
+
+
+class Registry(Secured):
+    url: str | None = None
+    """Several may be given, with commas between them."""
+
+    @field_validator("url")
+    @classmethod
+    def _plain_address(cls, urls: str | None) -> str | None:
+        for url in urls.split(",") if urls else ():
+            if not url.strip().startswith(("http://", "https://")):
+                raise ValueError("it must start with http:// or https://")
+            if "@" in url:
+                raise ValueError("it would show in logs; use registry.username and password")
+        return urls or None

@@ -1,0 +1,130 @@
+"""A pipeline's settings as a whole, and where they come from."""
+
+import tomllib
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+
+from pipeline.errors import Refusal
+from pipeline.settings.connections import Kafka, Registry
+from pipeline.settings.mappings import Mappings
+from pipeline.settings.sections import Features, Join, Learner, Queries, Topics, Web
+from pipeline.settings.values import TopicName
+
+
+class Settings(BaseSettings):
+    """A pipeline's settings. `WEAKSTREAM_WEB__PORT` overrides `port` under `[web]`, and so on."""
+
+    model_config = SettingsConfigDict(env_prefix="WEAKSTREAM_", env_nested_delimiter="__")
+
+    name: TopicName = "weakstream"
+    kafka: Kafka = Field(default_factory=Kafka)
+    registry: Registry = Field(default_factory=Registry)
+    topics: Topics = Field(default_factory=Topics)
+    mapping: Mappings = Field(default_factory=Mappings)
+    features: Features = Field(default_factory=Features)
+    join: Join = Field(default_factory=Join)
+    learner: Learner = Field(default_factory=Learner)
+    queries: Queries = Field(default_factory=Queries)
+    web: Web = Field(default_factory=Web)
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+    @classmethod
+    def load(cls, path: Path | None = None) -> Self:
+        """Reads a settings file, if any, and then the environment."""
+        try:
+            values = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
+        except ValueError as error:
+            raise Refusal(f"{path} is not TOML: {error}") from None
+        return cls._checked(cls, values)
+
+    @classmethod
+    def of(cls, **sections: Any) -> Self:
+        """These values over the defaults, whatever the environment holds.
+
+        >>> Settings.of(join={"window": "5m"}).join.window
+        300000
+        """
+        return cls._checked(cls._without_environment, sections)
+
+    @classmethod
+    def _without_environment(cls, **sections: Any) -> Self:
+        settings = cls.__new__(cls)
+        BaseModel.__init__(settings, **sections)
+        return settings
+
+    @classmethod
+    def _checked(cls, make: Any, values: dict[str, Any]) -> Self:
+        try:
+            settings: Self = make(**values)
+        except ValidationError as errors:
+            # Not chained, and without the values: one of them may be a secret.
+            raise Refusal("; ".join(map(_explain, errors.errors()))) from None
+        return settings
+
+    def topic(self, role: str) -> str:
+        """The topic for a role. Those not named under `[topics]` start with the pipeline's name.
+
+        >>> Settings.of(name="quality").topic("dead_letters")
+        'quality-dead-letters'
+        """
+        return getattr(self.topics, role, None) or f"{self.name}-{role.replace('_', '-')}"
+
+    @model_validator(mode="after")
+    def _topics_differ(self) -> Self:
+        roles: dict[str, str] = {}
+        for role in ROLES:
+            if (other := roles.setdefault(self.topic(role), role)) != role:
+                raise ValueError(f"{other} and {role} cannot share the topic {self.topic(role)}")
+        return self
+
+    @model_validator(mode="after")
+    def _name_the_mapped_features(self) -> Self:
+        if (mapping := self.mapping.features) is None:
+            return self
+        names, given = mapping.names, self.features
+        if given.count not in (None, len(names)):
+            raise ValueError(f"mapping.features makes {len(names)} features, not {given.count}")
+        # Only one array's items may be renamed: a checkpoint knows a changed mapping by the names.
+        if given.names not in (None, names) and list(mapping.arrays.values()) != [len(names)]:
+            raise ValueError("mapping.features names the features; remove features.names")
+        self.features = given.model_copy(
+            update={"names": given.names or names, "count": len(names)}
+        )
+        return self
+
+    @model_validator(mode="after")
+    def _avro_has_a_schema(self) -> Self:
+        for role, mapping in self.mapping:
+            if mapping is None or self.registry.url:
+                continue
+            if mapping.format == "avro" and not mapping.schema_file:
+                raise ValueError(f"mapping.{role} needs registry.url or a schema_file to read Avro")
+            if mapping.key_format == "avro":
+                raise ValueError(f"mapping.{role} needs registry.url to read Avro keys")
+        return self
+
+
+INPUTS = ("features", "labels", "answers")
+OUTPUTS = ("predictions", "queries", "closures", "dead_letters", "metrics")
+INTERNAL = ("arrivals", "samples", "state")
+ROLES = INPUTS + OUTPUTS + INTERNAL
+
+
+def _explain(error: Any) -> str:
+    where = ".".join(map(str, error["loc"]))
+    unknown = error["type"] == "extra_forbidden"
+    cause = "there is no such setting" if unknown else error["msg"].removeprefix("Value error, ")
+    return f"setting {where}: {cause}" if where else f"settings: {cause}"

@@ -1,0 +1,84 @@
+"""The sections that say what a pipeline does."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, SecretStr, model_validator
+
+from learners import Budget
+from pipeline.limits import MAX_FEATURES
+from pipeline.settings.values import (
+    DAY,
+    HOUR,
+    MINUTE,
+    BudgetText,
+    Duration,
+    Port,
+    Section,
+    TopicName,
+)
+
+
+class Topics(Section):
+    features: TopicName = "features"
+    labels: TopicName = "labels"
+    answers: TopicName = "answers"
+    predictions: TopicName = "predictions"
+    queries: TopicName = "queries"
+    closures: TopicName | None = None
+    dead_letters: TopicName | None = None
+    metrics: TopicName | None = None
+    format: Literal["avro", "json"] = "avro"
+    skip_lost: bool = False
+    """Go on when retention has removed input that was never read."""
+
+
+class Features(Section):
+    names: list[str] | None = Field(None, min_length=1, max_length=MAX_FEATURES)
+    count: int | None = Field(None, ge=1, le=MAX_FEATURES)
+    image: str | None = Field(None, pattern=r"^\d+x\d+(x3)?$")
+    """HEIGHTxWIDTH or HEIGHTxWIDTHx3, if annotators should see the features as a picture."""
+
+    @model_validator(mode="after")
+    def _count_the_names(self) -> Self:
+        if self.names and self.count not in (None, len(self.names)):
+            raise ValueError(f"count is {self.count}, but there are {len(self.names)} names")
+        self.count = len(self.names) if self.names else self.count
+        return self
+
+
+class Join(Section):
+    window: Duration = HOUR
+    """A label joins if its timestamp is within this of its event's."""
+    grace: Duration = MINUTE
+    """How far timestamps may be out of order within a partition."""
+    max_label_lag: Duration = 6 * HOUR
+    """How far a silent input may be behind the features without losing a join."""
+
+
+class Learner(Section):
+    kind: Literal["parsnet", "mpart", "parsnet-published"] = "parsnet"
+    seed: int = Field(0, ge=0, lt=2**63)
+    encoder: Path | None = None
+    start_from: Path | None = None
+    """A model file that each new stream's model starts as a copy of."""
+    keep_rows: bool = True
+    max_classes: int = Field(256, ge=2, le=1024)
+    max_streams: int = Field(5000, ge=1)
+
+
+class Queries(Section):
+    budget: BudgetText = Budget(1, 500)
+    strategy: Literal["explorer", "memory", "random"] | None = None
+    """By default, the learner's own choice."""
+    expiry: Duration = 7 * DAY
+    max_open: int = Field(20_000, ge=1)
+    """For the models of one samples partition together; the oldest goes first."""
+
+
+class Web(Section):
+    host: str = "127.0.0.1"
+    port: Port = 6066
+    desk_port: Port = 6067
+    token: SecretStr | None = None
+    """Required to bind any address but loopback."""

@@ -1,0 +1,45 @@
+"""The kinds of value that settings have."""
+
+import re
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator
+
+from learners import Budget
+
+SECOND = 1000
+MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86400 * SECOND
+UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1}
+
+
+def milliseconds(duration: object) -> int:
+    """Reads a duration.
+
+    >>> milliseconds("1.5m")
+    90000
+    """
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m|h|d)", str(duration).strip())
+    if match is None:
+        raise ValueError(f"{duration!r} is not a duration such as 500ms, 30s, 5m, 1h or 7d")
+    return round(float(match[1]) * UNITS[match[2]])
+
+
+def spelled(ms: int) -> str:
+    """Writes a duration in the largest unit that fits.
+
+    >>> spelled(90000)
+    '90s'
+    """
+    return next(f"{ms // size}{unit}" for unit, size in UNITS.items() if ms % size == 0)
+
+
+Duration = Annotated[int, BeforeValidator(milliseconds), PlainSerializer(spelled)]
+BudgetText = Annotated[
+    Budget, PlainValidator(lambda text: Budget.parse(str(text))), PlainSerializer(str)
+]
+TopicName = Annotated[str, Field(pattern=r"^[a-zA-Z0-9._-]{1,220}$")]
+Port = Annotated[int, Field(ge=0, le=65535)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid")
