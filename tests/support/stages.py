@@ -1,0 +1,127 @@
+"""The stages under a test's control: any partitions, any wall time, and crashes."""
+
+from collections import defaultdict, namedtuple
+
+from pipeline.settings import INPUTS, Settings
+from pipeline.stages.batch import EVENT, KIND_NAMES, LABEL, Batch, unpack_features
+from pipeline.stages.intake import Intake, Read, Source
+from pipeline.stages.join import Join
+from pipeline.stages.learn import Learn
+from pipeline.stages.store import Store
+from schemas import Record, as_dicts
+
+NOW = 1_700_000_000_000
+Raw = namedtuple("Raw", "offset value timestamp key headers", defaults=(0, None, ()))
+
+
+def event(id_, time, features=(1.0, 2.0), **more):
+    return {"id": str(id_), "timestamp": NOW + time, "features": list(features), **more}
+
+
+def label(id_, time, value="yes", **more):
+    return {"id": str(id_), "timestamp": NOW + time, "label": value, **more}
+
+
+class Host:
+    """One stage with a log and a state topic, kept as the runner keeps them."""
+
+    def __init__(self, make):
+        self.make, self.topic, self.log, self.saved = make, {}, [], 0
+        self.restart()
+
+    def process(self, batch):
+        self.log.append(batch.to_bytes())
+        output = self.stage.process(len(self.log) - 1, Batch.from_bytes(self.log[-1]))
+        self.topic.update(self.store.changes(checkpoint=False))
+        return output
+
+    def checkpoint(self):
+        self.stage.checkpoint()
+        changes = self.store.changes(checkpoint=True)
+        self.topic.update(changes)
+        self.saved = len(self.log)
+        assert self.store.shipped == sum(value is not None for value in self.topic.values())
+        return changes
+
+    def restart(self):
+        self.store = Store()
+        for key, value in self.topic.items():
+            self.store.restore(key, value)
+        self.stage = self.make(self.store)
+        for offset in range(self.saved, len(self.log)):
+            self.stage.process(offset, Batch.from_bytes(self.log[offset]), replaying=True)
+
+
+class Rig:
+    def __init__(self, partitions=1, learn=True, **sections):
+        sections.setdefault("learner", {}).setdefault("kind", "mpart")
+        self.settings = settings = Settings.of(**sections)
+        self.sources = {(r, n): Source(r, n) for r in INPUTS for n in range(partitions)}
+        self.intake = Intake(settings, dict.fromkeys(INPUTS, partitions))
+        self.join = Host(lambda store: Join(store, self.settings, partitions=1))
+        self.learn = Host(lambda store: Learn(store, self.settings)) if learn else None
+        self.hosts = [host for host in (self.join, self.learn) if host]
+        self.wall, self.samples, self.out = NOW, [], defaultdict(list)
+
+    def feed(self, features=(), labels=(), answers=(), behind=(), wait=0, partition=0):
+        """One fetch. Records are dictionaries or `Raw`; `behind` names sources with more to read."""
+        self.wall += wait
+        given, reads = {"features": features, "labels": labels, "answers": answers}, []
+        for (role, number), source in self.sources.items():
+            records = list(given[role]) if number == partition else []
+            caught_up = role not in behind and (role, number) not in behind
+            if records and isinstance(records[0], dict):
+                kind = Record.FEATURE if role == "features" else Record.LABEL
+                reads.append(Read(source, (), caught_up, kind.batch(records)))
+            else:
+                reads.append(Read(source, records, caught_up))
+        outputs = [self.intake.process(reads, self.wall)]
+        for output in outputs:
+            for role, records in output.records:
+                self.out[role] += as_dicts(records)
+            for _, batch in output.samples:
+                self.samples += batch.rows.to_pylist()
+                if self.learn:
+                    outputs.append(self.learn.process(batch))
+            outputs += [self.join.process(batch) for batch in output.arrivals]
+
+    def idle(self, wait=2000):
+        self.feed(wait=wait)
+
+    def crash(self):
+        for host in self.hosts:
+            host.restart()
+
+    def checkpoint(self):
+        for host in self.hosts:
+            host.checkpoint()
+
+    @property
+    def joined(self):
+        """Each labelled sample, as (stream, id, label, features)."""
+        labelled = (row for row in self.samples if row["kind"] == LABEL)
+        return [
+            (r["stream"], r["id"], r["label"], unpack_features(r["features"])) for r in labelled
+        ]
+
+    @property
+    def order(self):
+        return [(KIND_NAMES[row["kind"]], row["id"]) for row in self.samples]
+
+    @property
+    def new_events(self):
+        return [row["id"] for row in self.samples if row["kind"] == EVENT]
+
+    @property
+    def counts(self):
+        return defaultdict(int, self.join.stage.metrics()[0]["values"])
+
+    @property
+    def causes(self):
+        return [letter["cause"] for letter in self.out["dead_letters"]]
+
+    def model(self, stream=None):
+        return self.learn.stage.models.peek(stream)
+
+    def learned(self, stream=None):
+        return self.model(stream).values()["model_labels"]
