@@ -94,5 +94,5 @@ def _publish(
         raise Refusal(f"the recording is in {recorded}, but topics.format is another; change it")
     multiple = None if speed == "max" else options.POSITIVE(speed)
     roles = [role for role in INPUTS if recording.count(role)]
-    parcels = sending.recorded(recording, multiple, keep_timestamps)
+    parcels = sending.recorded(recording, settings, multiple, keep_timestamps)
     return send(settings, roles, parcels, recording.count(*roles[:1]))

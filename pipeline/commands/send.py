@@ -85,10 +85,13 @@ def _send_table(file: Path, settings: "Settings", given: dict[str, Any]) -> dict
     from pipeline.evaluation.labelling import Labelling
     from pipeline.evaluation.selection import between
     from pipeline.kafka.sender import send
-    from pipeline.recording.sending import TableFeed, encoded
+    from pipeline.recording.sending import TableFeed, encoded, in_named_order, require_our_format
     from pipeline.settings import milliseconds
     from pipeline.tables import open_table
 
+    roles = ["features", "labels"] if given["target"] else ["features"]
+    for role in roles:
+        require_our_format(settings, role)
     timed = given["delay"][-1:].isalpha()
     if timed and given["delay_column"]:
         raise Refusal("give --delay or --delay-column, not both")
@@ -102,12 +105,10 @@ def _send_table(file: Path, settings: "Settings", given: dict[str, Any]) -> dict
         reading["id"] = ids[0]
         table = open_table(file, **reading)
     click.echo(table.summary, err=True)
-    if settings.features.count not in (None, len(table.features)):
-        raise Refusal(f"the settings give {settings.features.count} features; see --ignore")
 
+    chunks = in_named_order(between(table, 0, given["rows"]), table.features, settings)
     rows = sum(map(len, between(table, 0, given["rows"])))
     labelling = Labelling(given["labelled"], given["warm_up"], delay)
     feed = TableFeed(rows, labelling, timed, given["rate"], given["seed"])
-    parcels = (encoded(settings, *records) for records in feed.records(between(table, 0, rows)))
-    roles = ["features", "labels"] if given["target"] else ["features"]
+    parcels = (encoded(settings, *records) for records in feed.records(chunks))
     return send(settings, roles, parcels, rows)

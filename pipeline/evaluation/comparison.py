@@ -40,12 +40,16 @@ class Choices:
             self.strategies or [base.queries.strategy],
             self.windows or [None],
         ):
-            values = base.model_dump()
-            values["queries"] |= {"budget": budget, "strategy": strategy}
-            seeded = [
-                Settings.of(**values | {"learner": values["learner"] | {"kind": kind, "seed": n}})
-                for n in self.seeds or [base.learner.seed]
-            ]
+            queries = base.queries.model_dump() | {"budget": budget, "strategy": strategy}
+            learner = base.learner.model_dump() | {"kind": kind}
+            if self.learners:
+                learner["start_from"] = None  # a model file would override the kind
+            seeded = []
+            for seed in self.seeds or [base.learner.seed]:
+                own = Settings.of(learner=learner | {"seed": seed}, queries=queries)
+                seeded.append(
+                    base.model_copy(update={"learner": own.learner, "queries": own.queries})
+                )
             found.append(Contender(window, seeded))
         return found
 

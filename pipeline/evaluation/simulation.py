@@ -111,26 +111,32 @@ class _Stream:
         self._send_labels(chunk, ids, first)
 
         scored = np.where(rows < self._unscored, NONE, truth)
-        while (start := self._fed) < first + len(chunk):
-            stop = min(first + len(chunk), self._annotator.next_round(start), self.trial.next_look)
-            inputs = {
-                "features": events[start - first : stop - first],
-                "labels": self._pending.take(stop - 1),
-                "answers": self._annotator.answers(start),
-            }
-            self._fed = stop
-            for role, batch in self.trial.feed(inputs, wall=stop):
-                about = batch["timestamp"].to_numpy()
+        while self._fed < (end := first + len(chunk)):
+            own = slice(self._fed - first, min(end, self.trial.next_look) - first)
+            self.trial.score(self._predict(events[own]), scored[own])
+
+    def _predict(self, events: pa.RecordBatch) -> pa.RecordBatch:
+        """Feeds events in steps that end where an answer may be due."""
+        predictions = []
+        while len(events):
+            start = self._fed
+            step = events[: min(self._annotator.next_round(start) - start, len(events))]
+            events, self._fed = events[len(step) :], start + len(step)
+            labels, answers = self._pending.take(self._fed - 1), self._annotator.answers(start)
+            inputs = {"features": step, "labels": labels, "answers": answers}
+            for role, batch in self.trial.feed(inputs, wall=self._fed):
                 if role == "predictions":
-                    self.trial.score(batch, scored[about - first])
+                    predictions.append(batch)
                 else:
-                    self.trial.score_queries(batch, self._annotator.ask(about))
+                    truth = self._annotator.ask(batch["timestamp"].to_numpy())
+                    self.trial.score_queries(batch, truth)
+            if refused := self._result.refused:
+                raise ValueError(f"a row was refused: {next(iter(refused))}")
+        return pa.concat_batches(predictions)
 
     def end(self) -> None:
         """The last slot's answer still counts. Whatever is due later is never learned."""
         self.trial.feed({"answers": self._annotator.answers(self._fed)}, wall=self._fed)
-        if self._result.refused:
-            raise ValueError(f"a row was refused: {next(iter(self._result.refused))}")
 
     def _send_labels(self, chunk: Chunk, ids: pa.Array, first: int) -> None:
         at, delays = self._labeller.draw(chunk)

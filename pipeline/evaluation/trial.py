@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import IO, Any
+from typing import IO, Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -78,9 +78,13 @@ class Watcher:
 class Trial:
     """Feeds the stages and keeps the books. Whoever drives it knows the truth."""
 
+    _loaded: ClassVar[set[str]] = set()  # loading compiled code must not count as a learner's time
+
     def __init__(self, result: Result, watcher: Watcher) -> None:
         self.result, self._watcher = result, watcher
-        warm_up(result.settings)  # or loading compiled code would count against the first learner
+        if result.settings.learner.kind not in self._loaded:
+            self._loaded.add(result.settings.learner.kind)
+            warm_up(result.settings)
         self._pipeline = LocalPipeline(result.settings)
         self._versions: dict[str | None, int] = {}
         self._size_every = 16
@@ -109,7 +113,8 @@ class Trial:
 
     def feed(self, inputs: Mapping[str, pa.RecordBatch], wall: int) -> Records:
         """Returns the batches of predictions and of queries."""
-        return self._timed(lambda: self._pipeline.feed(inputs, wall))
+        filled = {role: records for role, records in inputs.items() if len(records)}
+        return self._timed(lambda: self._pipeline.feed(filled, wall))
 
     def drain(self) -> Records:
         return self._timed(self._pipeline.finish)

@@ -5,7 +5,7 @@ import json
 import time
 from base64 import b64decode
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,12 +15,14 @@ import pyarrow as pa
 
 from learners.compiled import Array
 from pipeline import formats
+from pipeline.errors import Refusal
 from pipeline.evaluation.labelling import Labeller, Labelling, Pending, feature_lists
 from pipeline.recording import timeline
 from pipeline.recording.file import Recording, now
 from pipeline.settings import INPUTS, SECOND, Settings
 from pipeline.stages import batch as batches
 from pipeline.tables import Chunk
+from pipeline.tables.source import fold
 from schemas import JsonCodec, Record
 
 TICKS = 50  # parcels a second, when the pace is set
@@ -50,6 +52,26 @@ class Pace:
         for _, start, stop in batches.groups((seconds * TICKS).astype(np.int64)):
             time.sleep(max(began + seconds[stop - 1] - time.monotonic(), 0))
             yield slice(start, stop)
+
+
+def require_our_format(settings: Settings, role: str) -> None:
+    if getattr(settings.mapping, role, None):
+        raise Refusal(
+            f"mapping.{role} expects records of your own format, which `send` cannot write"
+        )
+
+
+def in_named_order(
+    chunks: Iterable[Chunk], features: list[str], settings: Settings
+) -> Iterator[Chunk]:
+    """If `features.names` lists the table's features, they are sent in that order."""
+    if (count := settings.features.count) not in (None, len(features)):
+        raise Refusal(f"the table has {len(features)} features, but the settings give {count}")
+    ours, named = list(map(fold, features)), list(map(fold, settings.features.names or ()))
+    if sorted(ours) != sorted(named):
+        return iter(chunks)
+    order = list(map(ours.index, named))
+    return (replace(chunk, X=chunk.X[:, order]) for chunk in chunks)
 
 
 def encoded(settings: Settings, role: str, records: pa.RecordBatch) -> Parcel:
@@ -120,6 +142,8 @@ def own_records(path: Path, settings: Settings, role: str, rate: float | None) -
         lines = ((number, line) for number, line in enumerate(text, 1) if line.strip())
         while some := list(islice(lines, LINES)):
             good, errors = codec.decode([line.encode() for _, line in some])
+            if len(good):
+                require_our_format(settings, role)
             records = encoded(settings, role, good).records
             for index, cause in sorted(errors.items()):
                 records.insert(index, {"value": _letter_value(*some[index], cause)})
@@ -153,11 +177,14 @@ def own_role(path: Path) -> str | None:
     return None
 
 
-def recorded(recording: Recording, speed: float | None, keep_timestamps: bool) -> Iterator[Parcel]:
+def recorded(
+    recording: Recording, settings: Settings, speed: float | None, keep_timestamps: bool
+) -> Iterator[Parcel]:
     """A recording's records, byte for byte, with `speed` seconds of event time to the second."""
+    reading = recording.settings.model_copy(update={"registry": settings.registry})
     pace = Pace(speed and speed * SECOND)
     columns = ["key", "value", "headers", "partition", *["timestamp"] * keep_timestamps]
-    for rows, times in timeline.raw(recording):
+    for rows, times in timeline.raw(recording, reading):
         for step in pace.steps(times):
             roles = rows["role"].to_numpy()[step]
             for number, role in enumerate(INPUTS):

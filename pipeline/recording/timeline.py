@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from learners.compiled import Array
 from pipeline import formats
+from pipeline.errors import Outage, Refusal
 from pipeline.recording.file import COLUMNS, Recorded, Recording, Track
 from pipeline.settings import INPUTS, Settings
 from pipeline.stages import batch as batches
@@ -50,12 +51,12 @@ def decoded(
         }
 
 
-def raw(recording: Recording) -> Iterator[Timed]:
+def raw(recording: Recording, settings: Settings) -> Iterator[Timed]:
     """Stretches of all the records as they were. One with no time goes with its neighbours."""
 
     def pieces(track: Track) -> Iterator[Timed]:
         latest = NEVER
-        for records, rows, places, _ in _decode(recording, recording.settings, track):
+        for records, rows, places, _ in _decode(recording, settings, track):
             known = np.append(rows["timestamp"].to_numpy(), latest)
             before = places.searchsorted(np.arange(len(records)), "right") - 1
             times = known[np.maximum(before, 0) if latest == NEVER else before]
@@ -75,7 +76,10 @@ def _decode(
     read = formats.reader(settings, track.role)
     for records in recording.read(track):
         places = np.flatnonzero([record.value is not None for record in records])
-        rows, errors = read([record for record in records if record.value is not None])
+        try:
+            rows, errors = read([record for record in records if record.value is not None])
+        except Outage as error:
+            raise Refusal(f"cannot decode the {track.role}: {error}") from error
         yield records, rows, np.delete(places, list(errors)), errors.values()
 
 
