@@ -1,12 +1,20 @@
 """Which reader and writer each topic gets, as the settings say."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from functools import cache
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from pipeline.settings import Settings
+from pipeline.errors import Refusal
+from pipeline.mapping.raw import RawRecord as RawRecord
+from pipeline.mapping.reader import MappedReader
+from pipeline.mapping.registered import RegistryCodec
+from pipeline.settings import OUTPUTS, Registry, Settings
 from schemas import AvroCodec, Codec, Decoded, JsonCodec, Record
+
+if TYPE_CHECKING:
+    from pipeline.kafka.registry import Registry as RegistryClient
 
 RECORDS = {
     "features": Record.FEATURE,
@@ -18,30 +26,39 @@ RECORDS = {
     "dead_letters": Record.DEAD_LETTER,
     "metrics": Record.METRIC,
 }
-
-
-class RawRecord(Protocol):
-    """A Kafka record, as aiokafka gives it."""
-
-    @property
-    def offset(self) -> int: ...
-    @property
-    def timestamp(self) -> int: ...
-    @property
-    def key(self) -> bytes | None: ...
-    @property
-    def value(self) -> bytes: ...
-    @property
-    def headers(self) -> Sequence[tuple[str, bytes | None]]: ...
-
+REGISTERED = ("answers", *OUTPUTS)  # the subjects of features and labels are their producers'
 
 Reader = Callable[[Sequence[RawRecord]], Decoded]
 
 
+def reader(settings: Settings, role: str) -> Reader:
+    """Turns a topic's records into ours. It raises `Outage` while the registry is down."""
+    if mapping := getattr(settings.mapping, role, None):
+        uses_registry = settings.registry.url and "avro" in (mapping.format, mapping.key_format)
+        return MappedReader(mapping, registry(settings.registry).writer if uses_registry else None)
+    decode = _codec(settings, role, None).decode
+    return lambda records: decode([record.value for record in records])
+
+
 def codec(settings: Settings, role: str) -> Codec:
-    """The codec for our own records on a topic."""
-    kind = JsonCodec if settings.topics.format == "json" else AvroCodec
-    return kind(RECORDS[role])
+    """The codec for our own records. Encoding never needs the registry.
+
+    With a registry, a process registers all of our schemas as it makes its first codec.
+    """
+    if role not in REGISTERED or not _framed(settings):
+        return _codec(settings, role, None)
+    subjects = tuple(f"{settings.topic(each)}-value" for each in REGISTERED)
+    return _codec(settings, role, _schema_ids(settings.registry, subjects)[role])
+
+
+def writer(settings: Settings, role: str) -> Codec:
+    """`codec`, for one who produces to the topic: it refuses a topic of the team's own records."""
+    if getattr(settings.mapping, role, None):
+        raise Refusal(
+            f"{settings.topic(role)} holds your own records (see mapping.{role}), so Weakstream "
+            "will not write its own there; use a settings file with other topics and no mapping"
+        )
+    return codec(settings, role)
 
 
 def keys(role: str, records: pa.RecordBatch) -> list[str]:
@@ -54,7 +71,26 @@ def keys(role: str, records: pa.RecordBatch) -> list[str]:
     return texts
 
 
-def reader(settings: Settings, role: str) -> Reader:
-    """Turns an input topic's records into our features or labels."""
-    decode = codec(settings, role).decode
-    return lambda records: decode([record.value for record in records])
+@cache
+def registry(access: Registry) -> "RegistryClient":
+    from pipeline.kafka.registry import Registry as RegistryClient  # only now a Kafka client
+
+    return RegistryClient(access)
+
+
+def _framed(settings: Settings) -> bool:
+    return bool(settings.registry.url) and settings.topics.format == "avro"
+
+
+def _codec(settings: Settings, role: str, schema_id: int | None) -> Codec:
+    if _framed(settings):
+        return RegistryCodec(RECORDS[role], registry(settings.registry).writer, schema_id)
+    return (JsonCodec if settings.topics.format == "json" else AvroCodec)(RECORDS[role])
+
+
+@cache
+def _schema_ids(access: Registry, subjects: tuple[str, ...]) -> dict[str, int]:
+    return {
+        role: registry(access).register(subject, RECORDS[role].avsc)
+        for role, subject in zip(REGISTERED, subjects, strict=True)
+    }

@@ -37,7 +37,7 @@ def decode_apart(
                 attempt((start + stop) // 2, stop)
 
     attempt(0, len(values))
-    batches = batches or [decode([])]
+    batches = batches or [decode(values[:0])]
     return Decoded(batches[0] if len(batches) == 1 else pa.concat_batches(batches), errors)
 
 
@@ -48,8 +48,8 @@ class AvroBodies:
     # END only if the record stopped exactly where it should.
     END, END_BYTES = 0x5EA1ED, b"\xda\x87\xf5\x05"
 
-    def __init__(self, avsc: str) -> None:
-        schema = json.loads(avsc)
+    def __init__(self, avsc: str, check_text: bool = True) -> None:
+        schema, self._check_text = json.loads(avsc), check_text
         schema["fields"].append({"name": "weakstream_end", "type": "long"})
         self._avsc = json.dumps(schema)
 
@@ -58,7 +58,8 @@ class AvroBodies:
         end = self.END_BYTES
         try:
             batch = pyruhvro.deserialize_array([v[skip:] + end for v in values], self._avsc)
-            batch.validate(full=True)  # text is not checked for UTF-8 either
+            if self._check_text:
+                batch.validate(full=True)  # the decoder takes any bytes for UTF-8
         except ValueError as error:
             raise ValueError(f"damaged Avro: {error}") from error
         if (batch["weakstream_end"].to_numpy() != self.END).any():
@@ -105,7 +106,8 @@ class AvroCodec(Codec):
             raise ValueError(
                 f"not a {self.record.value} in Avro's single-object encoding: it starts with "
                 f"{strangers.pop().hex()}, not {self.header.hex()} "
-                '(for JSON, set topics.format = "json")'
+                '(for JSON, set topics.format = "json"; '
+                "for records of your own, run `weakstream init`)"
             )
         return self._bodies.decode(values, skip=size)
 

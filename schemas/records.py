@@ -41,6 +41,9 @@ class Record(Enum):
         """The ten bytes that start a record in Avro's single-object encoding."""
         return b"\xc3\x01" + avro.schema.parse(self.avsc).fingerprint()
 
+    def type_of(self, name: str) -> pa.DataType:
+        return self.arrow.field(name).type
+
     def batch(self, rows: Iterable[Mapping[str, Any]]) -> pa.RecordBatch:
         """Makes a batch from dictionaries; optional fields may be left out."""
         return pa.RecordBatch.from_pylist(list(rows), schema=self.arrow)

@@ -1,6 +1,7 @@
 """Kafka clients, configured in one place."""
 
 import logging
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -9,10 +10,14 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Produ
 from confluent_kafka.admin import AdminClient
 
 from pipeline.errors import Refusal
-from pipeline.settings import Settings
+from pipeline.settings import Kafka, Settings
 
 TIMEOUT = 8.0  # seconds for one request
 Partition = tuple[str, int]
+MENDS = {
+    KafkaError._AUTHENTICATION: "check kafka.username, its password and kafka.mechanism",
+    KafkaError._SSL: "check kafka.ca_file, the broker's name, and kafka.cert_file if it needs one",
+}
 
 # librdkafka reports every retry. Errors that matter reach the caller as exceptions.
 chatter = logging.getLogger("librdkafka")
@@ -39,23 +44,63 @@ def options(settings: Settings) -> dict[str, Any]:
         "enable.metrics.push": False,
         "socket.nagle.disable": True,
         "reconnect.backoff.max.ms": 1000,
-    }
+    } | _security(settings.kafka)
+
+
+def _security(kafka: Kafka) -> dict[str, Any]:
+    found: dict[str, Any] = {"security.protocol": kafka.protocol}
+    if kafka.protocol.endswith("SSL"):
+        kafka.tls_context()  # for its message, if a file is wrong
+        found["ssl.endpoint.identification.algorithm"] = (
+            "https" if kafka.verify_hostname else "none"
+        )
+        if kafka.ca_file:
+            found["ssl.ca.location"] = str(kafka.ca_file)
+        if kafka.cert_file:
+            found["ssl.certificate.location"] = str(kafka.cert_file)
+            found["ssl.key.location"] = str(kafka.key_file)
+            found["ssl.key.password"] = kafka.key_secret()
+    if kafka.username:
+        found["sasl.mechanism"] = kafka.mechanism
+        found["sasl.username"], found["sasl.password"] = kafka.username, kafka.secret()
+    return found
 
 
 def aiokafka_options(settings: Settings) -> dict[str, Any]:
-    """The same for aiokafka, which Faust consumes with."""
-    return {"bootstrap_servers": [host.strip() for host in settings.kafka.bootstrap.split(",")]}
+    """The same as `options` for aiokafka, which Faust consumes with."""
+    kafka = settings.kafka
+    hosts = [host.strip() for host in kafka.bootstrap.split(",")]
+    found: dict[str, Any] = {"bootstrap_servers": hosts, "security_protocol": kafka.protocol}
+    if kafka.protocol.endswith("SSL"):
+        found["ssl_context"] = kafka.tls_context()
+        found["ssl_context"].check_hostname = kafka.verify_hostname
+    if kafka.username:
+        found["sasl_mechanism"] = kafka.mechanism
+        found["sasl_plain_username"], found["sasl_plain_password"] = kafka.username, kafka.secret()
+    return found
 
 
 def admin(settings: Settings) -> AdminClient:
     """An admin client that has reached the cluster."""
-    client = AdminClient(options(settings))
+    errors: list[KafkaError] = []
+    client = AdminClient(options(settings) | {"error_cb": errors.append})
     try:
         client.list_topics(timeout=TIMEOUT)
     except KafkaException as error:
-        where, cause = settings.kafka.bootstrap, error.args[0].str()
-        raise Refusal(f"cannot reach Kafka at {where} (kafka.bootstrap): {cause}") from None
+        client.poll(0)  # the request says only that it failed; the callback says why
+        raise Refusal(_why_unreachable(settings.kafka, [error.args[0], *errors])) from None
     return client
+
+
+def _why_unreachable(kafka: Kafka, errors: list[KafkaError]) -> str:
+    told = [error for error in errors if error.code() != KafkaError._ALL_BROKERS_DOWN]
+    error = next((error for error in reversed(told) if error.code() in MENDS), told[-1])
+    cause = re.sub(r"^\S+://\S+: |\(after \d+ms.*", "", " ".join(error.str().split())).strip()
+    mend = MENDS.get(error.code(), "check the address, and whether it needs kafka.tls or a login")
+    return (
+        f"cannot reach Kafka at {kafka.bootstrap} (kafka.bootstrap) by {kafka.protocol}: "
+        f"{cause}; {mend}"
+    )
 
 
 def producer(settings: Settings, more: Mapping[str, Any] | None = None) -> Producer:

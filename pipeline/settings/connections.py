@@ -4,7 +4,7 @@ import ssl
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic import ConfigDict, Field, SecretStr, field_validator, model_validator
 
 from pipeline.errors import Refusal
 from pipeline.settings.values import SECOND, Duration, Section
@@ -101,6 +101,8 @@ class Kafka(Secured):
 
 
 class Registry(Secured):
+    model_config = ConfigDict(frozen=True)  # so that a process can share one client for each
+
     url: str | None = None
     """Several may be given, with commas between them."""
 

@@ -1,6 +1,7 @@
 """The sections that say where our fields are in a team's own records."""
 
 import re
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
@@ -14,6 +15,7 @@ STEP = r'"[^"]+"|[^."]+'
 ROOTS = ("$value", "$key", "$header", "$timestamp")
 
 
+@cache
 def steps(place: str) -> tuple[str, ...]:
     """Reads a place in a Kafka record, as its root and the field names below it.
 

@@ -1,0 +1,156 @@
+"""Compares a team's own records, mapped, with the same events in our schema.
+
+    python benchmarks/mapping_speed.py [--features N] [--events N]
+
+Each figure is the best of several rounds, in events per CPU-second: of reading alone, and of
+the three stages from raw records to encoded predictions, with a label for a quarter of the events.
+"""
+
+import argparse
+import gc
+import io
+import json
+import tempfile
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+import fastavro
+import numpy as np
+
+from pipeline import formats
+from pipeline.settings import Settings
+from pipeline.stages.local import LocalPipeline, warm_up
+from schemas import Record
+
+START, FETCH, ROUNDS = 1_700_000_000_000, 5000, 5
+LINES = ["north", "south"]
+
+
+class Raw(NamedTuple):
+    offset: int
+    value: bytes
+    key: bytes | None = None
+    timestamp: int = 0
+    headers: tuple = ()
+
+
+def record(name, **fields):
+    return {
+        "type": "record",
+        "name": name,
+        "fields": [{"name": k, "type": v} for k, v in fields.items()],
+    }
+
+
+def array_layout(rows):
+    """The features as one array, under other names."""
+    schema = record("Part", serial="string", at="long", wave={"type": "array", "items": "float"})
+    data = [{"serial": str(n), "at": START + n, "wave": row} for n, row in enumerate(rows)]
+    return schema, data, {"id": "serial", "timestamp": "at", "arrays": {"wave": len(rows[0])}}
+
+
+def named_layout(rows):
+    """The id in the key, ISO time, nested nullable numbers, a boolean and a category."""
+    names = [f"x{n}" for n in range(len(rows[0]) - 3)]
+    sensors = record("Sensors", **dict.fromkeys(names, ["null", "double"]))
+    line = {"type": "enum", "name": "Line", "symbols": LINES}
+    schema = record("Part", at="string", sensors=sensors, open="boolean", line=line)
+    data = [
+        {
+            "at": datetime.fromtimestamp((START + n) / 1000, UTC).isoformat(),
+            "sensors": dict(zip(names, row, strict=False)),
+            "open": bool(row[-3]),
+            "line": LINES[int(row[-1])],
+        }
+        for n, row in enumerate(rows)
+    ]
+    numbers = [*(f"sensors.{name}" for name in names), "open"]
+    mapping = {"id": "$key", "timestamp": "at", "numbers": numbers, "categories": {"line": LINES}}
+    return schema, data, mapping
+
+
+def encode(form, schema, data):
+    if form == "json":
+        return [json.dumps(datum, separators=(",", ":")).encode() for datum in data]
+    parsed, values = fastavro.parse_schema(schema), []
+    for datum in data:
+        fastavro.schemaless_writer(out := io.BytesIO(), parsed, datum)
+        values.append(out.getvalue())
+    return values
+
+
+def contenders(form, rows, folder):
+    settings = Settings.of(topics={"format": form})
+    ours = [{"id": str(n), "timestamp": START + n, "features": row} for n, row in enumerate(rows)]
+    yield (
+        "our schema",
+        settings,
+        formats.codec(settings, "features").encode(Record.FEATURE.batch(ours)),
+    )
+    for name, layout in (("mapped array", array_layout), ("mapped fields", named_layout)):
+        schema, data, mapping = layout(rows)
+        (path := folder / f"{name}.avsc").write_text(json.dumps(schema))
+        mapping |= {"format": form, "schema_file": path}
+        settings = Settings.of(topics={"format": form}, mapping={"features": mapping})
+        yield name, settings, encode(form, schema, data)
+
+
+def read_alone(settings, fetches, labels):
+    read = formats.reader(settings, "features")
+    for fetch in fetches:
+        assert not read(fetch).errors
+
+
+def all_stages(settings, fetches, labels):
+    pipeline, codec, predicted = LocalPipeline(settings), formats.codec(settings, "predictions"), 0
+    for fetch, some in zip(fetches, labels, strict=True):
+        for role, records in pipeline.feed({"features": fetch, "labels": some}, START):
+            if role == "predictions":
+                predicted += len(codec.encode(records))
+    assert predicted == sum(map(len, fetches))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--features", type=int, default=8)
+    parser.add_argument("--events", type=int, default=30_000)
+    given = parser.parse_args()
+    matrix = np.random.default_rng(0).random((given.events, given.features), np.float32)
+    matrix[:, -3:] = matrix[:, -3:].round()
+    matrix[:, -2] = 1 - matrix[:, -1]
+    starts = range(0, given.events, FETCH)
+    labels = [
+        Record.LABEL.batch(
+            {"id": str(n), "timestamp": START + n, "label": str(matrix[n, 0] > matrix[n, 1])}
+            for n in range(start, min(start + FETCH, given.events), 4)
+        )
+        for start in starts
+    ]
+    warm_up(Settings.of())
+    gc.disable()  # as good as a worker's setting
+    print(f"{'':20}{'reading alone':>24}{'all stages':>24}")
+    for form in ("avro", "json"):
+        with tempfile.TemporaryDirectory() as folder:
+            runs = {}
+            for name, settings, values in contenders(form, matrix.tolist(), Path(folder)):
+                raw = [Raw(n, value, str(n).encode()) for n, value in enumerate(values)]
+                runs[name] = settings, [raw[start : start + FETCH] for start in starts]
+            best = {}
+            for job in (read_alone, all_stages) * ROUNDS:
+                for name, run in runs.items():
+                    began = time.process_time()
+                    job(*run, labels)
+                    rate = given.events / (time.process_time() - began)
+                    best[name, job] = max(best.get((name, job), 0), rate)
+        for name in runs:
+            cells = (
+                f"{best[name, job]:>16,.0f} ({best[name, job] / best['our schema', job]:>4.0%}) "
+                for job in (read_alone, all_stages)
+            )
+            print(f"{form:5}{name:15}", *cells, sep="")
+
+
+if __name__ == "__main__":
+    main()

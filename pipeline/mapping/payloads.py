@@ -1,0 +1,138 @@
+"""Decodes keys and values in each format, so that a field can be found in them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+from pydantic_core import from_json
+
+from pipeline.mapping.framing import Writers
+from schemas.codecs import decode_apart
+
+Faults = dict[int, str]
+"""Why each refused record, by its index, was refused. The first cause stands."""
+
+KINDS = {str: pa.string(), float: pa.float64(), bool: pa.bool_(), int: pa.int64()}
+NOTHING: dict[str, Any] = {}
+
+
+class Payloads(Protocol):
+    """The keys, or the values, of a batch of records."""
+
+    def find(self, names: Sequence[str]) -> list[pa.Array]:
+        """A field's columns, one for each of its types."""
+
+
+class AvroPayloads:
+    def __init__(self, values: Sequence[bytes | None], faults: Faults, writers: Writers) -> None:
+        self._versions = []
+        for writer, skip, some, places in writers.sort(values, faults):
+            batch, errors = writer.decode(some, skip)
+            for index, cause in errors.items():
+                faults.setdefault(int(places[index]), cause)
+            places = np.delete(places, list(errors)) if errors else places
+            self._versions.append((writer, batch, spreader(places, len(values))))
+
+    def find(self, names: Sequence[str]) -> list[pa.Array]:
+        return [
+            spread(column)
+            for writer, batch, spread in self._versions
+            for column in writer.find(batch, names)
+        ]
+
+
+class PlainPayloads:
+    """Python values, such as JSON gives."""
+
+    def __init__(
+        self, values: Sequence[bytes | None], faults: Faults, parse: Callable[[Any], Any]
+    ) -> None:
+        self._faults = faults
+        try:
+            roots = list(map(parse, values))
+        except (ValueError, TypeError):
+            roots = list(self._parse_each(values, parse))
+        self._found: dict[tuple[str, ...], list[Any]] = {(): roots}
+
+    def find(self, names: Sequence[str]) -> list[pa.Array]:
+        values = self.values(tuple(names))
+        kinds = set(map(type, values)) - {type(None)}
+        if len(kinds) == 1:
+            return [self._column(kinds.pop(), values, names)]
+        return [
+            self._column(kind, [v if type(v) is kind else None for v in values], names)
+            for kind in kinds
+        ]
+
+    def values(self, names: tuple[str, ...]) -> list[Any]:
+        if not names:
+            return self._found[()]
+        above, name = names[:-1], names[-1]
+        if above not in self._found:
+            self._found[above] = self.values(above)
+        try:
+            return [parent[name] for parent in self._found[above]]
+        except (KeyError, TypeError):
+            return [p.get(name) if type(p) is dict else None for p in self._found[above]]
+
+    def _parse_each(self, values: Sequence[bytes | None], parse: Any) -> Iterator[Any]:
+        for index, value in enumerate(values):
+            try:
+                yield None if value is None else parse(value)
+            except ValueError as error:
+                self._faults.setdefault(index, f"cannot be decoded: {error}")
+                yield None
+
+    def _column(self, kind: type, values: list[Any], names: Sequence[str]) -> pa.Array:
+        if kind is dict:
+            return pa.array(
+                [value if value is None else NOTHING for value in values], pa.struct([])
+            )
+        if kind is list:
+            column, errors = apart(_lists, values)
+            for index, cause in errors.items():
+                self._faults.setdefault(index, f"field {'.'.join(names)!r}: {cause}")
+            return column
+        try:
+            return pa.array(values, KINDS[kind])
+        except OverflowError:  # of 64 bits; as text it is still a sound id or number
+            return pa.array([value if value is None else str(value) for value in values])
+
+
+def _lists(values: Sequence[Any]) -> pa.Array:
+    try:
+        return pa.array(values, pa.list_(pa.float64()))
+    except (TypeError, OverflowError) as error:
+        raise ValueError(str(error)) from error
+
+
+def parse_json(value: bytes) -> Any:
+    """JSON, after the five bytes of a registry's framing if it has them."""
+    return from_json(value[5:] if value[:1] == b"\0" else value)
+
+
+def parse_integer(size: int, value: bytes) -> int:
+    """As Java's serializers write one."""
+    if len(value) != size:
+        raise ValueError(f"{len(value)} bytes are not an integer of {size}")
+    return int.from_bytes(value, signed=True)
+
+
+def apart(convert: Callable[[Any], pa.Array], values: Any) -> tuple[pa.Array, Faults]:
+    """Converts what it can, and leaves null for the rest."""
+    batch, errors = decode_apart(lambda some: pa.record_batch([convert(some)], ["only"]), values)
+    if not errors:
+        return batch.column(0), errors
+    places = np.delete(np.arange(len(values)), list(errors))
+    return spreader(places, len(values))(batch.column(0)), errors
+
+
+def spreader(places: Any, count: int) -> Callable[[pa.Array], pa.Array]:
+    """Puts a column's values at `places` in a column of `count`, with null between them."""
+    if len(places) == count:
+        return lambda column: column
+    sources = np.full(count, -1)
+    sources[places] = np.arange(len(places))
+    indices = pa.array(sources, mask=sources < 0)
+    return lambda column: column.take(indices)

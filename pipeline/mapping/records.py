@@ -1,0 +1,119 @@
+"""A batch of a team's records, in which any place can be read as a column."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.errors import Refusal
+from pipeline.mapping.framing import Writers
+from pipeline.mapping.payloads import (
+    AvroPayloads,
+    Faults,
+    Payloads,
+    PlainPayloads,
+    apart,
+    parse_integer,
+    parse_json,
+)
+from pipeline.mapping.raw import RawRecord
+from pipeline.mapping.writer import Writer
+from pipeline.settings import RecordMapping
+from pipeline.settings.mappings import steps
+
+Decoder = Callable[[Sequence[bytes | None], Faults], Payloads]
+Registered = Callable[[int], Writer]
+
+PARSERS: dict[str, Callable[[bytes], object]] = {
+    "json": parse_json,
+    "text": bytes.decode,
+    "long": partial(parse_integer, 8),
+    "int": partial(parse_integer, 4),
+}
+
+
+def decoders(mapping: RecordMapping, registered: Registered | None) -> dict[str, Decoder]:
+    """For the keys and for the values."""
+    known = None
+    if path := mapping.schema_file:
+        try:
+            known = Writer(path.read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError) as error:
+            raise Refusal(f"schema_file {path}: {error}") from None
+
+    def decoder(form: str, known: Writer | None) -> Decoder:
+        if form == "avro":
+            return partial(AvroPayloads, writers=Writers(known, registered))
+        return partial(PlainPayloads, parse=PARSERS[form])
+
+    return {"$value": decoder(mapping.format, known), "$key": decoder(mapping.key_format, None)}
+
+
+class Records:
+    """`faults` gathers the records that cannot be read. Keys are decoded only if they are used."""
+
+    def __init__(self, raw: Sequence[RawRecord], decode: dict[str, Decoder]) -> None:
+        self._raw, self._decode = raw, decode
+        self.faults: Faults = {}
+        self.values = decode["$value"]([record.value for record in raw], self.faults)
+        self._keys: Payloads | None = None
+
+    def __len__(self) -> int:
+        return len(self._raw)
+
+    @property
+    def keys(self) -> Payloads:
+        if self._keys is None:
+            faults: Faults = {}
+            self._keys = self._decode["$key"]([record.key for record in self._raw], faults)
+            for index, cause in faults.items():
+                self.faults.setdefault(index, f"the key: {cause} (see key_format)")
+        return self._keys
+
+    def find(self, place: str) -> list[pa.Array]:
+        """The place's columns, one for each type that it holds."""
+        root, *names = steps(place)
+        if root == "$timestamp":
+            times = np.array([record.timestamp for record in self._raw], np.int64)
+            return [pa.array(times, pa.timestamp("ms", "UTC"), mask=times < 0)]
+        if root == "$header":
+            values = [dict(record.headers).get(names[0]) for record in self._raw]
+            return [pa.array(values, pa.binary()).view(pa.string())]
+        return (self.keys if root == "$key" else self.values).find(names)
+
+    def read(
+        self, place: str, convert: Callable[[pa.Array], pa.Array], kind: pa.DataType
+    ) -> pa.Array:
+        """The place as one column: null where it is absent, and where `convert` refuses it."""
+        columns = [
+            converted
+            for column in self.find(place)
+            if column.null_count < len(column)
+            and (converted := self._convert(place, column, convert)) is not None
+        ]
+        if len(columns) > 1:
+            return pc.coalesce(*(column.cast(kind) for column in columns))
+        return columns[0] if columns else pa.nulls(len(self), kind)
+
+    def require(self, place: str, column: pa.Array) -> pa.Array:
+        if column.null_count:
+            self._refuse(column.is_null(), f"field {place!r} is missing")
+        return column
+
+    def _convert(
+        self, place: str, column: pa.Array, convert: Callable[[pa.Array], pa.Array]
+    ) -> pa.Array | None:
+        try:
+            converted, errors = apart(convert, column)
+        except (TypeError, NotImplementedError) as error:
+            self._refuse(column.is_valid(), f"field {place!r}: {error}")
+            return None
+        for index, cause in errors.items():
+            self.faults.setdefault(index, f"field {place!r}: {cause}")
+        return converted
+
+    def _refuse(self, which: pa.BooleanArray, cause: str) -> None:
+        for index in pc.indices_nonzero(which).to_pylist():
+            self.faults.setdefault(index, cause)

@@ -1,0 +1,11 @@
+from contextlib import closing
+
+import pytest
+
+from tests.estate.support import StandInRegistry
+
+
+@pytest.fixture
+def registry():
+    with closing(StandInRegistry()) as stand_in:
+        yield stand_in
