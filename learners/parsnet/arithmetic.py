@@ -5,23 +5,33 @@ recovered model must equal the lost one. Here every entry is summed in index ord
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
-from learners.compiled import Array, Floats, compiler
+from learners.compiled import Array, Floats, Function, compiler
 
 LANES = 16
 
+
+def part(**options: Any) -> Callable[[Function], Function]:
+    return register_jitable(_nrt=False, error_model="numpy", **options)  # type: ignore[no-any-return]
+
+
 # These kernels allocate nothing, so they go without reference counting, which would cost more
-# than their arithmetic on a narrow row. Python makes every array that they use.
-kernel = compiler(_nrt=False, fastmath=False, no_cfunc_wrapper=True)
-inlined_kernel = compiler(_nrt=False, fastmath=False, no_cfunc_wrapper=True, forceinline=True)
-summing_kernel = compiler(_nrt=False, fastmath={"reassoc", "contract"}, no_cfunc_wrapper=True)
+# than their arithmetic on a narrow row. Python makes every array that they use. It calls only an
+# `entry`, which is cached with the kernels under it; to Python, those are plain functions.
+entry = compiler(_nrt=False, no_cfunc_wrapper=True)
+kernel = part(fastmath=False, forceinline=False)
+inlined_kernel = part(
+    fastmath=False, forceinline=True
+)  # for those that take a whole state, each row
+summing_kernel = part(fastmath={"reassoc", "contract"}, forceinline=False)
 
 
 def floats(*shape: int) -> Floats:

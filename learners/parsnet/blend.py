@@ -2,6 +2,11 @@
 
 A label is scored before any head has learned it, so the weights follow whichever heads are right
 at present, and their sum keeps the probabilities calibrated.
+
+Where labels come in runs, a head that echoes the last label scores well on the next, yet may be
+useless for the rows that were really predicted, much further ahead. So a label is scored against
+the opinions given when its row was an event, if they are still on file. Otherwise, the more labels
+repeat, the closer the weights in use stay to the starting ones.
 """
 
 from typing import NamedTuple
@@ -12,6 +17,7 @@ from learners.compiled import Array, Floats, Record
 from learners.parsnet.arithmetic import (
     add_scaled,
     clear,
+    copy,
     dot,
     floats,
     kernel,
@@ -21,62 +27,101 @@ from learners.parsnet.arithmetic import (
 )
 from learners.parsnet.linear import loosen
 
-NETWORK, NEIGHBOURS, SLOW_LINE, FAST_LINE = HEADS = range(4)
+NETWORK, NEIGHBOURS, SLOW_LINE, FAST_LINE, CLUSTERS = HEADS = range(5)
+LEARNED, STARTING, IN_USE = range(3)
 DOUBT = 6.0  # no head puts a class further than this under its favourite
+WANDER = 1e-6  # the variance that a weight gains with each label
+FILED = 509
+
+TICKET = record(key=int, classes=np.int32).dtype
 
 
 class Blend(NamedTuple):
     weights: Floats
+    """[LEARNED, STARTING or IN_USE, head]"""
     covariance: Floats
+    tickets: Array
+    filed: Floats
+    """[key % FILED, head, class]: opinions of recent events."""
     tally: Array
 
 
 def new_blend(weights: list[float], variance: float) -> Blend:
-    prior = np.array(weights, np.float32)
-    tally = record(labels=int, usual_error=float, recent_error=float, drifts=int)
-    return Blend(prior, np.diag(np.float32(variance) * (prior > 0)), tally)
+    heads = len(weights)
+    return Blend(
+        weights=np.array([weights] * 3, np.float32),
+        covariance=variance * np.eye(heads, dtype=np.float32),
+        tickets=np.zeros(FILED, TICKET),
+        filed=floats(FILED, heads, 0),
+        tally=record(caution=float),
+    )
 
 
 @kernel
-def mix(blend: Blend, opinions: Floats, proba: Floats, classes: int) -> None:
+def mix(blend: Blend, weights: int, opinions: Floats, proba: Floats, classes: int) -> None:
     clear(proba, classes)
     for head in range(len(opinions)):
         logits = opinions[head]
         peak = logits[largest(logits, classes)]
         for c in range(classes):
             logits[c] = max(logits[c] - peak, np.float32(-DOUBT))
-        add_scaled(proba, blend.weights[head], logits, classes)
+        add_scaled(proba, blend.weights[weights, head], logits, classes)
     softmax(proba, classes)
 
 
 @kernel
+def file(blend: Blend, key: int, opinions: Floats, classes: int) -> None:
+    ticket = blend.tickets[key % FILED]
+    ticket.key, ticket.classes = key, classes
+    for head in range(len(opinions)):
+        copy(opinions[head], blend.filed[key % FILED, head], classes)
+
+
+@kernel
+def recall(blend: Blend, key: int, opinions: Floats, classes: int) -> bool:
+    """Fetch the opinions of an event, once, if they are on file and cover today's classes."""
+    ticket = blend.tickets[key % FILED]
+    if ticket.key != key or ticket.classes != classes:
+        return False
+    ticket.classes = 0
+    for head in range(len(opinions)):
+        copy(blend.filed[key % FILED, head], opinions[head], classes)
+    return True
+
+
+@kernel
 def reweigh(
-    blend: Blend, recipe: Record, opinions: Floats, proba: Floats, label: int, work: Floats
+    blend: Blend,
+    recipe: Record,
+    opinions: Floats,
+    proba: Floats,
+    label: int,
+    suspicion: float,
+    work: Floats,
 ) -> None:
-    """An online Newton step on the log loss of `proba`, keeping every weight positive."""
-    heads, classes = len(opinions), len(proba)
-    slope, direction = work[0], work[1]
+    """An online Newton step on the log loss, keeping every weight positive.
+
+    `suspicion`, from 0 to 1, is how far this label may flatter the heads that echo the last.
+    """
+    heads, classes, tally = len(opinions), len(proba), blend.tally[0]
+    slope, direction, weights = work[0], work[1], blend.weights
+    mix(blend, LEARNED, opinions, proba, classes)
     for head in range(heads):
         slope[head] = opinions[head, label] - dot(opinions[head], proba, classes)
-    loosen(blend.covariance, recipe.blend_drift, recipe.blend_variance)
+    loosen(blend.covariance, WANDER, recipe.blend_variance)
     for head in range(heads):
         direction[head] = dot(blend.covariance[head], slope, heads)
     damping = 1 / (1 + max(dot(direction, slope, heads), 0.0))
+    tally.caution += (suspicion - tally.caution) / 32
     for head in range(heads):
-        blend.weights[head] = max(blend.weights[head] + damping * direction[head], 0.01)
+        learned = max(weights[LEARNED, head] + damping * direction[head], 0.0)
+        weights[LEARNED, head] = learned
+        weights[IN_USE, head] = learned + tally.caution * (weights[STARTING, head] - learned)
         add_scaled(blend.covariance[head], -damping * direction[head], direction, heads)
 
 
 @kernel
-def has_drifted(blend: Blend, recipe: Record, wrong: bool) -> bool:
-    """Is the recent error rate several standard errors over the usual one?"""
-    tally = blend.tally[0]
-    tally.labels += 1
-    tally.usual_error += (wrong - tally.usual_error) / min(tally.labels, 10 * recipe.drift_span)
-    tally.recent_error += (wrong - tally.recent_error) / min(tally.labels, recipe.drift_span)
-    variance = (tally.usual_error + 0.01) * (1 - tally.usual_error) / (2 * recipe.drift_span)
-    if tally.recent_error <= tally.usual_error + recipe.drift_alarm * np.sqrt(variance):
-        return False
-    tally.labels = 0
-    tally.drifts += 1
-    return True
+def mute(blend: Blend, recipe: Record, head: int) -> None:
+    """Ignore a head until labels show that it is right again."""
+    blend.weights[LEARNED, head] = blend.weights[IN_USE, head] = 0
+    loosen(blend.covariance, recipe.blend_variance, recipe.blend_variance)

@@ -6,7 +6,6 @@ import numpy as np
 
 from learners.compiled import Array, Floats, Record
 from learners.parsnet.arithmetic import copy, floats, kernel, record
-from learners.parsnet.chance import uniform
 
 ENTRY = record(label=int, born=int, rank=int).dtype
 
@@ -60,12 +59,3 @@ def remember(memory: Memory, recipe: Record, row: Floats, label: int) -> int:
 def labelled_slot(memory: Memory, recipe: Record, age: int) -> int:
     """The slot of the latest labelled row, at age 0, or of an earlier one within the span."""
     return memory.taught[(memory.tally[0].labels - 1 - age) % recipe.stored_rows]  # type: ignore[no-any-return]
-
-
-@kernel
-def draw_age(memory: Memory, recipe: Record, dice: Array) -> int:
-    """An age within the span. A share of the draws, `recency`, favours the young."""
-    share = uniform(dice)
-    if uniform(dice) < recipe.recency:
-        share *= share * share
-    return int(share * memory.tally[0].span)

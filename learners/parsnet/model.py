@@ -1,16 +1,12 @@
 """The ParsNet class: settings, and the chores that its compiled loop leaves to Python."""
 
 from dataclasses import dataclass
-from typing import Any, Self
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, Self
 
 from learners.base import Learner
 from learners.compiled import Array
-from learners.parsnet import loop, online, paper, queries, subspace
-from learners.parsnet.arithmetic import floats
+from learners.parsnet import digest, loop, paper, queries
 from learners.parsnet.recipe import Recipe, default_recipe, published_recipe
-from learners.parsnet.standardise import standardise_all
 from learners.parsnet.state import (
     State,
     flatten,
@@ -22,7 +18,8 @@ from learners.parsnet.state import (
 )
 from learners.rows import Rows
 
-BASIS_ROWS = 1024  # the latest stored rows, on which the basis of the codes is refined
+if TYPE_CHECKING:
+    from torch import nn
 
 
 @dataclass(kw_only=True, eq=False)
@@ -49,6 +46,14 @@ class ParsNet(Learner):
     def published(cls, **settings: Any) -> Self:
         """The configuration that reproduces the paper's figures."""
         return cls(**{"paper": True} | settings)
+
+    def to_torch(self) -> "nn.Module":
+        """A frozen copy that maps raw rows, or the encoder's output, to logits for `classes_`."""
+        from learners.parsnet.export import FrozenParsNet
+
+        if not self._classes:
+            raise ValueError("the model has seen no label, so there is nothing to export")
+        return FrozenParsNet(self._state, self._in_order()[1]).eval()
 
     def _recipe(self, features: int) -> Recipe:
         recipe = published_recipe(features) if self.paper else default_recipe(features)
@@ -87,12 +92,13 @@ class ParsNet(Learner):
         state = self._state
         if chore & loop.BATCH:
             paper.learn_batch(state, self._scratch)
-        if chore & loop.BASIS and (size := state.memory.tally["size"][0]):
-            latest = np.argsort(state.memory.entries["born"][:size])[-BASIS_ROWS:]
-            scaled = floats(len(latest), len(state.basis) + 1)
-            standardise_all(state.scaler, state.memory.rows[latest], scaled)
-            subspace.refine(state.basis, np.ascontiguousarray(scaled[:, :-1]))
-            online.recode(state, self._scratch)
+        if chore & loop.DIGEST:
+            digest.digest(state, self._scratch)
+        if chore & (loop.BATCH | loop.DIGEST):
+            state.inbox.rows[: state.clock["waiting"][0]] = 0
+            state.clock["waiting"] = 0
+        if chore & loop.RECODE:
+            digest.refresh(state, self._scratch)
 
     def _release(self, seat: int) -> None:
         queries.vacate(self._state.notes, seat)
@@ -110,5 +116,5 @@ class ParsNet(Learner):
         return {
             "width": int(state.net.tally["units"][0]) - 1,
             "components": int(state.mixture.tally["size"][0]),
-            "drifts": int(state.blend.tally["drifts"][0]),
+            "drifts": int(state.watch["drifts"][0]),
         }

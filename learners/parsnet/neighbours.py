@@ -1,8 +1,8 @@
 """Nearest stored rows as a classifier, with labels spread along a graph of unlabelled rows.
 
 Each stored row is a node with a short code, linked on arrival to its nearest earlier nodes.
-Labels spread by Poisson learning (Calder, Cook, Thorpe and Slepčev, 2020): a labelled node is a
-source of its own class and a sink of the others, and F = (sources + W F) / (degree * (1 + leak)).
+Labels spread by Poisson learning: a labelled node is a
+source of its own class and a sink of the others, and F = (1 - leak) (sources + W F) / degree.
 """
 
 import math
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learners.compiled import Array, Floats, Record
+from learners.compiled import Array, Floats
 from learners.parsnet.arithmetic import (
     add_scaled,
     clear,
@@ -25,11 +25,17 @@ from learners.parsnet.arithmetic import (
 )
 
 K = 6
+MOST_NODES = 2**13
+SLACK = 0.2  # of the usual squared distance to the nearest node, added to each before comparing
+LEAK = 0.01
+SHARPNESS = 8.0  # from a field of the usual size to log-odds
+VOTE_FLOOR = 0.5  # a prior vote, shared among the classes
 ABSENT = -1e30  # the closeness of a node that is not there
 
 NODE = np.dtype(
     [
         ("label", "i4"),
+        ("awake", "i4"),
         ("degree", "f4"),
         ("born", "i8"),
         ("links", "i4", (K,)),
@@ -51,7 +57,7 @@ class Search(NamedTuple):
     """Scratch space: one row's code, and its nearest nodes."""
 
     code: Floats
-    closeness: Floats
+    distances: Floats
     nearest: Array
     strengths: Floats
     votes: Floats
@@ -70,8 +76,8 @@ def new_graph(code_size: int, capacity: int) -> Graph:
 def new_search(graph: Graph, spreads: bool) -> Search:
     capacity, classes = graph.field.shape
     return Search(
-        code=floats(1, len(graph.codes) + 15),
-        closeness=floats(1, capacity),
+        code=floats(1, len(graph.codes)),
+        distances=floats(1, capacity),
         nearest=np.zeros(K, np.int64),
         strengths=floats(K),
         votes=floats(classes),
@@ -80,38 +86,44 @@ def new_search(graph: Graph, spreads: bool) -> Search:
 
 
 @kernel
-def find(graph: Graph, search: Search) -> float:
-    """Find the K nodes nearest to `search.code`. Returns the least squared distance."""
+def find(graph: Graph, search: Search, wanted: bool) -> None:
+    """Find the K nodes nearest to `search.code`, if wanted, each with strength (d₁² / d²)²."""
     size, length = graph.tally[0].size, len(graph.codes) - 1
-    nearest, best, closeness = search.nearest, search.strengths, search.closeness[0]
-    search.code[0, length] = 1
-    multiply(search.code[:, : length + 1], graph.codes, search.closeness, size)
     for k in range(K):
-        nearest[k], best[k] = 0, ABSENT / 2
-    bar = best[K - 1]
+        search.nearest[k] = search.strengths[k] = 0
+    if not wanted:
+        return
+    code, distances = search.code[0], search.distances[0]
+    code[length] = 1
+    multiply(search.code, graph.codes, search.distances, size)
+    norm = dot(code, code, length)
     for node in range(size):
-        if closeness[node] > bar:
-            k = K - 1
-            while k > 0 and closeness[node] > best[k - 1]:
-                nearest[k], best[k] = nearest[k - 1], best[k - 1]
-                k -= 1
-            nearest[k], best[k] = node, closeness[node]
-            bar = best[K - 1]
+        distances[node] = abs(norm - np.float32(2) * distances[node])
 
-    norm = dot(search.code[0], search.code[0], length)
-    least = max(norm - 2 * best[0], 0.0)
-    slack = 0.2 * graph.tally[0].spacing + 1e-6
-    for k in range(K):
-        ratio = (least + slack) / (max(norm - 2 * best[k], 0.0) + slack)
-        search.strengths[k] = ratio * ratio if best[k] > ABSENT / 4 else 0.0
-    return least if search.strengths[0] > 0 else 0.0
+    # A positive float sorts as its bits do. With each node's number in the lowest of them,
+    # ranking is a few passes of integer minimum, with no branch to mispredict.
+    keys = distances.view(np.uint32)
+    for node in range(size):
+        keys[node] = keys[node] & ~np.uint32(MOST_NODES - 1) | np.uint32(node)
+    floor, slack = np.uint32(0), SLACK * graph.tally[0].spacing + 1e-6
+    for k in range(min(K, size)):
+        step = np.uint32(2**32 - 1)
+        for node in range(size):
+            step = min(step, np.uint32(keys[node] - floor))
+        node = np.int64(floor + step) % MOST_NODES
+        floor = np.uint32(floor + step + np.uint32(1))
+        if distances[node] < -ABSENT:
+            search.nearest[k] = node
+            search.strengths[k] = (
+                (distances[search.nearest[0]] + slack) / (distances[node] + slack)
+            ) ** 2
 
 
 @kernel
-def vote(graph: Graph, recipe: Record, search: Search, logits: Floats, classes: int) -> None:
+def vote(graph: Graph, search: Search, logits: Floats, classes: int) -> None:
     """Log-odds from the nodes just found: their labels, or else what has spread to them."""
     clear(logits, classes)
-    sharpness = recipe.sharpness / (graph.tally[0].amplitude + 1e-12)
+    sharpness = SHARPNESS / (graph.tally[0].amplitude + 1e-12)
     for k in range(K):
         node, strength = search.nearest[k], search.strengths[k]
         if strength == 0:
@@ -124,22 +136,24 @@ def vote(graph: Graph, recipe: Record, search: Search, logits: Floats, classes: 
             softmax(search.votes, classes)
             add_scaled(logits, strength, search.votes, classes)
     for c in range(classes):
-        logits[c] = math.log(logits[c] + np.float32(recipe.vote_floor / classes))
+        logits[c] = math.log(logits[c] + np.float32(VOTE_FLOOR / classes))
 
 
 @kernel
-def link(graph: Graph, search: Search, node: int, label: int, born: int, distance: float) -> None:
+def link(graph: Graph, search: Search, node: int, label: int, born: int) -> None:
     """Make the row just searched for into `node`, with the field of its neighbours."""
     tally, entry, classes = graph.tally[0], graph.nodes[node], graph.field.shape[1]
-    tally.spacing += (distance - tally.spacing) / min(born + 1, 100)
+    if search.strengths[0] > 0:
+        tally.spacing += (search.distances[0, search.nearest[0]] - tally.spacing) / min(born, 100)
     tally.size = max(tally.size, node + 1)
     entry.label, entry.born = label, born
     clear(search.votes, classes)
     total = 1e-9
     for k in range(K):
         entry.links[k], entry.strengths[k] = search.nearest[k], search.strengths[k]
-        add_scaled(search.votes, search.strengths[k], graph.field[search.nearest[k]], classes)
-        total += search.strengths[k]
+        if search.strengths[k] > 0:
+            add_scaled(search.votes, search.strengths[k], graph.field[search.nearest[k]], classes)
+            total += search.strengths[k]
     for c in range(classes):
         graph.field[node, c] = search.votes[c] / total
     set_code(graph, node, search.code[0])
@@ -151,6 +165,14 @@ def set_code(graph: Graph, node: int, code: Floats) -> None:
     for e in range(length):
         graph.codes[e, node] = code[e]
     graph.codes[length, node] = -0.5 * dot(code, code, length)
+    graph.nodes[node].awake = True
+
+
+@kernel
+def put_to_sleep(graph: Graph, node: int) -> None:
+    """Leave a node out of searches and sweeps until it is given a code again."""
+    graph.codes[len(graph.codes) - 1, node] = ABSENT
+    graph.nodes[node].awake = False
 
 
 @kernel
@@ -159,11 +181,17 @@ def forget(graph: Graph, born: int) -> None:
     for node in range(graph.tally[0].size):
         if graph.nodes[node].born < born:
             graph.nodes[node].born = -1
-            graph.codes[len(graph.codes) - 1, node] = ABSENT
+            put_to_sleep(graph, node)
 
 
 @kernel
-def spread(graph: Graph, recipe: Record, search: Search, classes: int) -> None:
+def flatten_field(graph: Graph) -> None:
+    for node in range(graph.tally[0].size):
+        clear(graph.field[node], graph.field.shape[1])
+
+
+@kernel
+def spread(graph: Graph, search: Search, classes: int) -> None:
     """One sweep towards the fixed point. A link lapses when either end is dropped or replaced."""
     size, nodes, field, inflow = graph.tally[0].size, graph.nodes, graph.field, search.inflow
     shares, labelled = search.votes, 1e-9
@@ -171,28 +199,39 @@ def spread(graph: Graph, recipe: Record, search: Search, classes: int) -> None:
     for node in range(size):
         clear(inflow[node], classes)
         nodes[node].degree = 0.1
-        if nodes[node].label >= 0 and nodes[node].born >= 0:
+        if nodes[node].label >= 0 and nodes[node].awake:
             shares[nodes[node].label] += 1
             labelled += 1
     for node in range(size):
         entry = nodes[node]
         for k in range(K):
             other, strength = entry.links[k], entry.strengths[k]
-            if 0 <= nodes[other].born < entry.born:
+            if entry.awake and nodes[other].awake and nodes[other].born < entry.born:
                 for c in range(classes):
                     inflow[node, c] += strength * field[other, c]
                     inflow[other, c] += strength * field[node, c]
                 entry.degree += strength
                 nodes[other].degree += strength
-    energy, alive = 0.0, 0
     for node in range(size):
         entry = nodes[node]
-        if entry.born >= 0:
-            if entry.label >= 0:
-                add_scaled(inflow[node], -1 / labelled, shares, classes)
-                inflow[node, entry.label] += 1
+        if entry.awake and entry.label >= 0:
+            add_scaled(inflow[node], -1 / labelled, shares, classes)
+            inflow[node, entry.label] += 1
+
+    # F is defined up to a constant for each class: take the one that makes its mean zero.
+    mean, degrees = shares, 0.0
+    clear(mean, classes)
+    for node in range(size):
+        if nodes[node].awake:
+            add_scaled(mean, 1.0, inflow[node], classes)
+            degrees += nodes[node].degree
+    energy, awake = 0.0, 0
+    for node in range(size):
+        if nodes[node].awake:
             copy(inflow[node], field[node], classes)
-            scale(field[node], 1 / (entry.degree * (1 + recipe.leak)), classes)
+            scale(field[node], 1 / nodes[node].degree, classes)
+            add_scaled(field[node], -1 / degrees, mean, classes)
+            scale(field[node], 1 - LEAK, classes)
             energy += math.sqrt(dot(field[node], field[node], classes))
-            alive += 1
-    graph.tally[0].amplitude = energy / max(alive, 1)
+            awake += 1
+    graph.tally[0].amplitude = energy / max(awake, 1)

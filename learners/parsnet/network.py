@@ -50,7 +50,9 @@ class Batch(NamedTuple):
 
 
 def new_network(features: int, capacity: int) -> Network:
-    tally = record(features=int, classes=int, units=int, steps=int, decoder_gain=float, hedging=int)
+    tally = record(
+        features=int, classes=int, units=int, steps=int, decoder_gain=float, hedging=bool
+    )
     tally["features"], tally["units"], tally["decoder_gain"] = features, 1, 1
     return Network(floats(len(PLANES), features + 1, capacity), tally)
 

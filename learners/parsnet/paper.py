@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from learners.compiled import Array, Floats
+from learners.compiled import Array, Floats, pinned
 from learners.parsnet import network
-from learners.parsnet.arithmetic import copy, kernel, softmax
+from learners.parsnet.arithmetic import copy, entry
 from learners.parsnet.chance import corrupt, uniform
 from learners.parsnet.evolution import classifier_bias, evolve
-from learners.parsnet.memory import labelled_slot, remember
-from learners.parsnet.mixture import match, observe, posterior
-from learners.parsnet.network import WEIGHTS
+from learners.parsnet.memory import remember
+from learners.parsnet.mixture import match, observe
 from learners.parsnet.slash import consolidate, hedge, self_label
 from learners.parsnet.standardise import rescale, standardise
 from learners.parsnet.state import Scratch, State
@@ -20,56 +19,46 @@ TRUE, AUGMENTED, PSEUDO = range(3)
 
 
 def learn_batch(state: State, scratch: Scratch) -> None:
-    """Learn the rows in the inbox, and empty it."""
+    """Learn the rows in the inbox."""
     recipe, clock = state.recipe[0], state.clock[0]
-    rescale(state.scaler, recipe)
     rows, arrivals = state.inbox.rows[: clock["waiting"]], state.inbox.arrivals[: clock["waiting"]]
     labels = arrivals["label"].copy()
     labelled, unlabelled = np.flatnonzero(labels >= 0), np.flatnonzero(labels < 0)
-    guessed = unlabelled[:0]
-    if recipe["slash"] and clock["rows"] > SELF_LABELLING_FROM and clock["labels"]:
-        _guess(state, scratch, rows, labels, unlabelled)
-        guessed = unlabelled[labels[unlabelled] >= 0]
+    _prepare(state, scratch, labels)
+    guessed = unlabelled[labels[unlabelled] >= 0]
 
     true, fresh = labelled, labelled[~arrivals["late"][labelled]]
     copies = labelled if recipe["slash"] else labelled[:0]
-    if recipe["keeps_rows"]:
-        for i in labelled:
-            remember(state.memory, recipe, rows[i], labels[i])
     if clock["rows"] - clock["last_label"] >= recipe["interval"]:
         # Labels have stopped: a noisy copy of the last ones stands in for them.
-        span = state.memory.tally["span"][0]
-        slots = [labelled_slot(state.memory, recipe, age) for age in range(span)]
-        fresh = copies = len(rows) + np.arange(span)
-        rows = np.vstack([rows, state.memory.rows[slots]])
-        labels = np.concatenate([labels, state.memory.entries["label"][slots]])
+        kept = state.memory.tally["size"][0]
+        fresh = copies = len(rows) + np.arange(kept)
+        rows = np.vstack([rows, state.memory.rows[:kept]])
+        labels = np.concatenate([labels, state.memory.entries["label"][:kept]])
 
     _generative_pass(state, scratch, rows, labels, np.concatenate([fresh, unlabelled]), len(fresh))
     order = np.concatenate([true, copies, guessed])
     kinds = np.repeat([TRUE, AUGMENTED, PSEUDO], [len(true), len(copies), len(guessed)])
-    shuffled = np.argsort([uniform(state.dice) for _ in order], kind="stable")
-    _discriminative_pass(state, scratch, rows, labels, order[shuffled], kinds[shuffled])
-    if clock["rows"] % recipe["interval"] == 0:
-        network.stop_momentum(state.net)
-        consolidate(state.net, recipe)
-    state.inbox.rows[: clock["waiting"]] = 0
-    clock["waiting"] = 0
+    _discriminative_pass(state, scratch, rows, labels, order, kinds)
 
 
-@kernel
-def _guess(state: State, scratch: Scratch, rows: Floats, labels: Array, order: Array) -> None:
-    recipe, net, hidden = state.recipe[0], state.net, scratch.batch.hidden
-    classes, odds = net.tally[0].classes, scratch.work[0]
-    for i in order:
-        standardise(state.scaler, rows[i], scratch.x[0])
-        network.encode(net, WEIGHTS, recipe, scratch.x, hidden)
-        network.classify(net, WEIGHTS, hidden[0], scratch.proba)
-        softmax(scratch.proba, classes)
-        posterior(state.mixture, scratch.x[0], odds, classes)
-        labels[i] = self_label(recipe, scratch.proba, odds, classes)
+@pinned
+@entry
+def _prepare(state: State, scratch: Scratch, labels: Array) -> None:
+    """Update the scaling, keep the true labels, and write pseudo-labels among them."""
+    recipe, rows = state.recipe[0], state.inbox.rows
+    rescale(state.scaler, recipe)
+    for i in range(len(labels)):
+        if labels[i] != UNLABELLED:
+            if recipe.keeps_rows:
+                remember(state.memory, recipe, rows[i], labels[i])
+        elif recipe.slash and state.clock[0].rows > SELF_LABELLING_FROM:
+            standardise(state.scaler, rows[i], scratch.x[0])
+            labels[i] = self_label(state.net, state.mixture, recipe, scratch.batch, scratch.x)
 
 
-@kernel
+@pinned
+@entry
 def _generative_pass(
     state: State, scratch: Scratch, rows: Floats, labels: Array, order: Array, labelled: int
 ) -> None:
@@ -97,13 +86,21 @@ def _generative_pass(
         network.reconstruct(net, recipe, batch, 1)
 
 
-@kernel
+@pinned
+@entry
 def _discriminative_pass(
     state: State, scratch: Scratch, rows: Floats, labels: Array, order: Array, kinds: Array
 ) -> None:
     recipe, clock, net, batch = state.recipe[0], state.clock[0], state.net, scratch.batch
     size, x, trust = net.tally[0], scratch.x[0], 0.0
     for n in range(len(order)):
+        other = n + int(uniform(state.dice) * (len(order) - n))  # shuffle as we go
+        order[n], order[other], kinds[n], kinds[other] = (
+            order[other],
+            order[n],
+            kinds[other],
+            kinds[n],
+        )
         label, after_pseudo = labels[order[n]], size.hedging
         standardise(state.scaler, rows[order[n]], x)
         size.hedging = kinds[n] == PSEUDO
@@ -124,3 +121,6 @@ def _discriminative_pass(
         network.descend(net, recipe, batch.gradient, recipe.rate, 0.0)
         if size.hedging or after_pseudo:
             hedge(net, recipe.hedge * trust)
+    if clock.rows % recipe.interval == 0:
+        network.stop_momentum(net)
+        consolidate(net, recipe)

@@ -30,7 +30,7 @@ def region_of(code: Floats, proba: Floats, classes: int) -> int:
     cell = largest(proba, classes)
     for plane in range(4):
         side = np.float32(0)
-        for e in range(plane, len(code), 4):
+        for e in range(plane, len(code) - 1, 4):
             side += code[e]
         cell = 2 * cell + (side > 0)
     return 1 + cell % (REGIONS - 1)

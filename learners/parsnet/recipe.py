@@ -5,104 +5,126 @@ from typing import NamedTuple
 import numpy as np
 
 from learners.compiled import Array
-from learners.parsnet.arithmetic import record
+from learners.parsnet.arithmetic import LANES, record
 
-NARROW = 16  # up to this many features, neighbours are the latest labelled rows only
+NARROW = 16  # up to this many features, a row must cost about two microseconds
 WIDE = 256  # past this many, rows are treated like images
-CODE_SIZE = 32
-STORED_FLOATS = 5_000_000
+MOST_STORED_ROWS = 4112  # an odd number of cache lines, so the rows of the codes do not collide
+MOST_STORED_FLOATS = 2**22
 KNOBS = {}
 
 
 class Recipe(NamedTuple):
+    """The values here are the defaults for narrow rows."""
+
     published: bool = False
     evolves: bool = True
     slash: bool = True
     uses_unlabelled: bool = True
     keeps_rows: bool = True
 
+    # Scaling
     sparse: bool = False
-    scaling_span: int = 20_000
+    scaling_span: int = 4000
 
+    # Evolution. The counts include the constant unit.
     least_units: int = 32
     most_units: int = 64
     most_added: int = 4
-    first_weights: float = 1.0
-    """The variance of a new unit's input weights, times its fan-in."""
+    first_weights: float = 1.0  # the variance of a new unit's input weights, times its fan-in
 
+    # The mixture
     components: int = 16
     first_variance: float = 1.0
     least_variance: float = 0.1
     most_support: float = 1000.0
     jitter: float = 0.001
 
-    interval: int = 256
-    """Rows between generative steps, or in one of the paper's batches."""
+    # Unlabelled rows
+    interval: int = 256  # rows between digests, or in one of the paper's batches
     generative_rate: float = 0.001
     self_confidence: float = 0.95
     self_masking: float = 0.0
-    self_rate: float = 0.5
     hedge: float = 0.5
 
-    rate: float = 0.04
-    decay: float = 0.5
-    """Weight decay a step, times the labelled rows replayed."""
+    # Labelled rows
+    rate: float = 0.05
+    decay: float = 1.0
     noise: float = 0.03
     masking: float = 0.0
-    average_span: float = 30.0
-    replay: float = 2.0
-    """Stored rows replayed for each row that arrives."""
-    early_replay: float = 300.0
-    most_replay: float = 64.0
-    recency: float = 0.3
     labelled_rows: int = 2048
     stored_rows: int = 2048
+    replay: float = 2.0  # stored rows replayed for each row that arrives,
+    early_replay: float = 300.0  # or for each label this / √labels stored, if that is more,
+    most_replay: float = 64.0  # but at most this
+    drift_alarm: float = 5.0  # nats of evidence
 
-    reach: int = 256
-    """How many of the latest stored rows are searched for neighbours."""
+    # The other heads
+    reach: int = 256  # how many of the latest stored rows are searched for neighbours
     spreads: bool = False
-    sweep_interval: int = 64
-    leak: float = 0.01
-    sharpness: float = 3.0
-    vote_floor: float = 0.5
-
     lines: int = 2
     line_prior: float = 1.0
-    slow_drift: float = 1e-6
+    slow_drift: float = 1e-6  # a row, as a share of the prior variance
     fast_drift: float = 1e-4
+    tracks: bool = True
 
-    trust_network: float = 0.4
-    trust_neighbours: float = 0.2
-    trust_slow: float = 0.3
+    # The blend's starting weights, and their variance
+    trust_network: float = 0.35
+    trust_neighbours: float = 0.15
+    trust_slow: float = 0.4
     trust_fast: float = 0.1
+    trust_clusters: float = 0.05
     blend_variance: float = 0.05
-    blend_drift: float = 1e-6
-    drift_span: int = 100
-    drift_alarm: float = 4.0
 
 
 def default_recipe(features: int) -> Recipe:
-    recipe = Recipe(line_prior=8 / features)
-    if features > NARROW:
-        stored = min(max(STORED_FLOATS // features // 16 * 16, 256), 6160)
-        recipe = recipe._replace(
-            spreads=True, stored_rows=stored, labelled_rows=stored * 2 // 3, reach=stored,
-            least_units=64, most_units=128, trust_neighbours=0.4,
-        )  # fmt: skip
-    if features > WIDE:
-        recipe = recipe._replace(
-            sparse=True, lines=0, least_units=112, most_units=144, masking=0.2, self_masking=0.5,
-            replay=1.0, trust_network=0.5, trust_neighbours=0.7, scaling_span=4000, first_weights=0.3,
-        )  # fmt: skip
-    return recipe
+    recipe = Recipe(line_prior=3 / features**0.5)
+    if features <= NARROW:
+        return recipe
+    stored = min(max(MOST_STORED_FLOATS // features // LANES * LANES, 256), MOST_STORED_ROWS)
+    recipe = recipe._replace(
+        least_units=64,
+        most_units=128,
+        labelled_rows=stored * 3 // 4,
+        stored_rows=stored,
+        reach=stored,
+        spreads=True,
+        tracks=False,
+        drift_alarm=9.0,
+    )
+    if features <= WIDE:
+        return recipe._replace(
+            first_weights=2.0,
+            replay=6.0,
+            early_replay=1000.0,
+            most_replay=128.0,
+            fast_drift=5e-4,
+            trust_slow=0.35,
+            trust_fast=0.25,
+        )
+    return recipe._replace(
+        sparse=True,
+        least_units=112,
+        most_units=144,
+        first_weights=0.3,
+        self_masking=0.5,
+        rate=0.04,
+        decay=3.0,
+        masking=0.2,
+        replay=1.0,
+        early_replay=150.0,
+        lines=0,
+        trust_network=0.2,
+        trust_neighbours=1.0,
+    )
 
 
 def published_recipe(features: int) -> Recipe:
     return Recipe(
         published=True,
         least_units=2,
-        most_units=512,
-        most_added=512,
+        most_units=528,
+        most_added=528,
         first_weights=2.0,
         components=64,
         first_variance=0.01,
@@ -117,6 +139,7 @@ def published_recipe(features: int) -> Recipe:
         stored_rows=1000,
         reach=0,
         lines=0,
+        tracks=False,
     )
 
 

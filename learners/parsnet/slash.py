@@ -8,8 +8,19 @@ import math
 import numpy as np
 
 from learners.compiled import Floats, Record
-from learners.parsnet.arithmetic import dot, kernel, largest, scale, top_two
-from learners.parsnet.network import ANCHOR, IMPORTANCE, PATH, WEIGHTS, Network
+from learners.parsnet.arithmetic import dot, kernel, largest, scale, softmax, top_two
+from learners.parsnet.mixture import Mixture, posterior
+from learners.parsnet.network import (
+    ANCHOR,
+    AVERAGE,
+    IMPORTANCE,
+    PATH,
+    WEIGHTS,
+    Batch,
+    Network,
+    classify,
+    encode,
+)
 from learners.rows import UNLABELLED
 
 MIXTURE_CONFIDENCE = 0.55
@@ -17,14 +28,21 @@ MOST_IMPORTANCE = 500.0  # past this the paper's code normalises Γ
 
 
 @kernel
-def self_label(recipe: Record, proba: Floats, mixture_odds: Floats, classes: int) -> int:
-    """The class on which the network and the mixture confidently agree, or UNLABELLED."""
+def self_label(net: Network, mixture: Mixture, recipe: Record, batch: Batch, x: Floats) -> int:
+    """The class of x[0] on which the network and the mixture confidently agree, or UNLABELLED."""
+    classes, plane = net.tally[0].classes, WEIGHTS if recipe.published else AVERAGE
+    if classes < 2:
+        return UNLABELLED
+    proba, odds = batch.output[0], batch.output[1]
+    encode(net, plane, recipe, x, batch.hidden)
+    classify(net, plane, batch.hidden[0], proba)
+    softmax(proba, classes)
+    if _confidence(proba, classes) <= recipe.self_confidence:
+        return UNLABELLED
+    posterior(mixture, x[0], odds, classes)
     label = largest(proba, classes)
-    agreed = classes > 1 and label == largest(mixture_odds, classes)
-    sure = _confidence(proba, classes) > recipe.self_confidence
-    if agreed and sure and _confidence(mixture_odds, classes) > MIXTURE_CONFIDENCE:
-        return label
-    return UNLABELLED
+    agreed = label == largest(odds, classes) and _confidence(odds, classes) > MIXTURE_CONFIDENCE
+    return label if agreed else UNLABELLED
 
 
 @kernel

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from learners.compiled import Array, Floats, Record
-from learners.parsnet.arithmetic import floats, kernel, record
+from learners.parsnet.arithmetic import entry, floats, kernel, record
 
 CLIP = 5.0  # scaled features stay within this
 FAR = 1e3  # a value this many units from the mean is left out of the statistics
@@ -58,6 +58,13 @@ def measure(scaler: Scaler, recipe: Record, row: Floats) -> None:
 
 
 @kernel
+def hasten(scaler: Scaler) -> None:
+    """Let the coming rows outweigh all the earlier ones."""
+    for j in range(len(scaler.features)):
+        scaler.features[j].count = min(scaler.features[j].count, PATIENCE)
+
+
+@kernel
 def rescale(scaler: Scaler, recipe: Record) -> None:
     """Bring the scaling up to date. The paper's maps each feature's range to [0, 1].
 
@@ -86,7 +93,7 @@ def standardise(scaler: Scaler, row: Floats, x: Floats) -> None:
     x[len(row)] = 1
 
 
-@kernel
+@entry
 def standardise_all(scaler: Scaler, rows: Floats, scaled: Floats) -> None:
     for i in range(len(rows)):
         standardise(scaler, rows[i], scaled[i])

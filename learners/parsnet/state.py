@@ -9,16 +9,18 @@ from learners.compiled import Array, Floats
 from learners.parsnet.arithmetic import LANES, floats, in_lanes, record
 from learners.parsnet.blend import HEADS, Blend, new_blend
 from learners.parsnet.chance import new_dice
-from learners.parsnet.evolution import add_units, new_charts
+from learners.parsnet.clusters import Clusters, new_clusters
+from learners.parsnet.drift import new_watch
+from learners.parsnet.evolution import new_charts
 from learners.parsnet.linear import Linear, new_linear
 from learners.parsnet.memory import Memory, new_memory
 from learners.parsnet.mixture import Mixture, new_mixture
 from learners.parsnet.neighbours import Graph, Search, new_graph, new_search
 from learners.parsnet.network import Batch, Network, new_batch, new_network
 from learners.parsnet.queries import Notes, new_notes
-from learners.parsnet.recipe import CODE_SIZE, Recipe, as_record
+from learners.parsnet.recipe import Recipe, as_record
 from learners.parsnet.standardise import Scaler, new_scaler
-from learners.parsnet.subspace import new_basis
+from learners.parsnet.subspace import CODE_SIZE, new_basis
 
 BATCH_ROWS = 32
 
@@ -30,8 +32,11 @@ CLOCK = record(
     untrained=int,  # labels that the network has yet to see
     credit=float,  # stored rows that are due to be replayed
     waiting=int,  # rows in the inbox
+    era=int,  # the row count at which the inputs last changed wholesale
+    era_born=int,  # and the rows stored by then
     next_digest=int,
     next_recode=int,
+    next_sweep=int,
     chore=int,
     least_error=float,
     most_error=float,
@@ -61,6 +66,10 @@ class State(NamedTuple):
     graph: Graph
     linear: Linear
     blend: Blend
+    clusters: Clusters
+    watch: Array
+    shares: Floats
+    """Of each class, among recent labels."""
     notes: Notes
 
 
@@ -80,7 +89,9 @@ class Scratch(NamedTuple):
 def new_state(recipe: Recipe, features: int, seed: int) -> State:
     stored = as_record(recipe)
     recipe = Recipe(*stored[0].item())
-    lines = [recipe.trust_slow, recipe.trust_fast][: recipe.lines]
+    trust = [recipe.trust_network, recipe.trust_neighbours]
+    trust += [recipe.trust_slow, recipe.trust_fast][: recipe.lines]
+    trust += [recipe.trust_clusters] * recipe.tracks
     state = State(
         recipe=stored,
         clock=np.zeros(1, CLOCK),
@@ -91,15 +102,15 @@ def new_state(recipe: Recipe, features: int, seed: int) -> State:
         charts=new_charts(),
         inbox=Inbox(floats(BATCH_ROWS, features), np.zeros(BATCH_ROWS, ARRIVAL)),
         memory=new_memory(features, LANES),
-        basis=new_basis(features, CODE_SIZE, seed) if recipe.reach else floats(0, 0),
+        basis=new_basis(features, seed),
         graph=new_graph(min(features, CODE_SIZE), min(LANES, recipe.reach)),
         linear=new_linear(recipe.lines, features, recipe.line_prior),
-        blend=new_blend(
-            [recipe.trust_network, recipe.trust_neighbours, *lines], recipe.blend_variance
-        ),
+        blend=new_blend(trust, recipe.blend_variance),
+        clusters=new_clusters(features if recipe.tracks else 0),
+        watch=new_watch(),
+        shares=floats(0),
         notes=new_notes(),
     )
-    add_units(state.net, stored[0], state.dice, recipe.least_units - 1)
     return state
 
 
@@ -109,7 +120,7 @@ def new_scratch(state: State) -> Scratch:
         batch=new_batch(state.net, BATCH_ROWS),
         search=new_search(state.graph, state.recipe["spreads"][0]),
         x=floats(1, inputs),
-        opinions=floats(len(state.blend.weights), classes),
+        opinions=floats(len(state.blend.covariance), classes),
         proba=floats(classes),
         work=floats(2, max(inputs, classes, len(HEADS))),
     )
@@ -117,11 +128,17 @@ def new_scratch(state: State) -> Scratch:
 
 def with_classes(state: State, classes: int) -> State:
     net, mixture, graph, linear = state.net, state.mixture, state.graph, state.linear
+    clusters = state.clusters
     return state._replace(
         net=net._replace(planes=_padded(net.planes, len(state.scaler.gain) + 1 + classes, 1)),
         mixture=mixture._replace(counts=_padded(mixture.counts, classes, 1)),
         graph=graph._replace(field=_padded(graph.field, classes, 1)),
         linear=linear._replace(weights=_padded(linear.weights, classes, 1)),
+        blend=state.blend._replace(filed=_padded(state.blend.filed, classes, 2)),
+        clusters=clusters._replace(
+            shapes=_padded(clusters.shapes, classes, 1), classes=_padded(clusters.classes, classes)
+        ),
+        shares=_padded(state.shares, classes),
     )
 
 

@@ -5,41 +5,60 @@ import math
 import numpy as np
 
 from learners.compiled import Array, Floats
-from learners.parsnet.arithmetic import add_scaled, copy, dot, floats, kernel, multiply, scale
+from learners.parsnet.arithmetic import (
+    add_scaled,
+    copy,
+    dot,
+    entry,
+    floats,
+    kernel,
+    multiply,
+    scale,
+)
+
+CODE_SIZE = 32
 
 
-def new_basis(features: int, code_size: int, seed: int) -> Floats:
+def new_basis(features: int, seed: int) -> Floats:
     """[D, E], random at first. Rows no wider than a code are their own codes, and need none."""
-    if features <= code_size:
+    if features <= CODE_SIZE:
         return floats(0, 0)
-    return np.random.default_rng(seed % 2**64).standard_normal((features, code_size), np.float32)
+    return np.random.default_rng(seed % 2**64).standard_normal((features, CODE_SIZE), np.float32)
 
 
 @kernel
-def project(basis: Floats, x: Floats, code: Floats) -> None:
-    """Write the code of the one scaled row in `x`."""
+def project(basis: Floats, x: Floats, code: Floats) -> float:
+    """Write the code of the one scaled row in `x`. Returns the share of its energy that this holds."""
     features, length = basis.shape
     if features == 0:
         copy(x[0], code[0], x.shape[1] - 1)
-    else:
-        multiply(x[:, :features], basis, code, length)
-        scale(code[0], 1 / math.sqrt(dot(code[0], code[0], length) + 1e-12), length)
+        return 1.0
+    multiply(x[:, :features], basis, code, length)
+    energy = dot(code[0], code[0], length) + 1e-12
+    scale(code[0], 1 / math.sqrt(energy), length)
+    return min(energy / (dot(x[0], x[0], features) + 1e-12), 1.0)
 
 
-def refine(basis: Floats, x: Floats) -> None:
-    """Two steps of subspace iteration on the scaled rows `x`."""
+def refine(basis: Floats, x: Floats) -> float:
+    """Two steps of subspace iteration on scaled rows. Returns the share of their energy in it."""
     length = basis.shape[1]
     codes, image = floats(len(x), length), np.empty_like(basis)
     for _ in range(2):
-        multiply(x, basis, codes, length)
-        multiply(x.T, codes, image, length)
+        _through_and_back(x, basis, codes, image)
         # A little of the old basis stays, for directions in which these rows do not vary.
         directions = np.ascontiguousarray((image / len(x) + np.float32(1e-3) * basis).T)
         _orthonormalise(directions)
         basis[:] = directions.T
+    return float(np.square(codes).sum() / (np.square(x).sum() + 1e-12))
 
 
-@kernel
+@entry
+def _through_and_back(x: Floats, basis: Floats, codes: Floats, image: Floats) -> None:
+    multiply(x, basis, codes, basis.shape[1])
+    multiply(x.T, codes, image, basis.shape[1])
+
+
+@entry
 def _orthonormalise(directions: Array) -> None:
     count, features = directions.shape
     for e in range(count):

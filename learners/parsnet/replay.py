@@ -1,0 +1,51 @@
+"""Training the network on labels: each new one once, and stored ones again and again."""
+
+import math
+
+from learners.parsnet import network
+from learners.parsnet.arithmetic import inlined_kernel, kernel
+from learners.parsnet.chance import corrupt, uniform
+from learners.parsnet.memory import labelled_slot
+from learners.parsnet.standardise import standardise
+from learners.parsnet.state import BATCH_ROWS, Scratch, State
+
+RECENCY = 0.3  # the share of draws that favour young rows
+REDRAWS = 8  # tries to replace a sleeping row with a younger one
+AVERAGE_SPAN = 1000  # training rows that the predicting weights average over
+
+
+@kernel
+def rehearse(state: State, scratch: Scratch) -> None:
+    """One step on the new labels and stored ones; with no rows kept, on the one in the batch."""
+    recipe, clock, memory, batch = state.recipe[0], state.clock[0], state.memory, scratch.batch
+    size, span = state.net.tally[0], memory.tally[0].span
+    rows = BATCH_ROWS if recipe.keeps_rows else 1
+    for i in range(rows):
+        if recipe.keeps_rows:
+            fresh = i < min(clock.untrained, span)
+            slot = labelled_slot(memory, recipe, i) if fresh else _draw(state)
+            standardise(state.scaler, memory.rows[slot], batch.x[i])
+            batch.targets[i] = memory.entries[slot].label
+        if recipe.slash:
+            corrupt(state.dice, batch.x[i], size.features, recipe.noise, recipe.masking)
+    network.class_gradient(state.net, recipe, batch, rows)
+    # The fewer and the noisier the labels, the smaller the weights should stay.
+    decay = recipe.decay * state.watch[0].usual_error / (span + 50) if recipe.keeps_rows else 0.0
+    rate = recipe.rate * math.sqrt(rows / BATCH_ROWS)
+    network.descend(state.net, recipe, batch.gradient, rate, decay)
+    network.average(state.net, max(rows / AVERAGE_SPAN, 4 / (4 + size.steps)))
+    clock.untrained = 0
+    clock.credit -= BATCH_ROWS
+
+
+@inlined_kernel
+def _draw(state: State) -> int:
+    share = uniform(state.dice)
+    if uniform(state.dice) < RECENCY:
+        share *= share * share
+    for _ in range(REDRAWS):
+        slot = labelled_slot(state.memory, state.recipe[0], int(share * state.memory.tally[0].span))
+        if len(state.basis) == 0 or state.graph.nodes[slot].awake:
+            break
+        share *= uniform(state.dice)
+    return slot
