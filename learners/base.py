@@ -141,7 +141,8 @@ class Learner(ABC):
         proba = self.predict_proba(X)
         if not self._classes:
             return np.full(len(proba), None)
-        return self.classes_[proba.argmax(1)]
+        likeliest: Array = self.classes_[proba.argmax(1)]
+        return likeliest
 
     def score(self, X: Any, y: Any) -> float:
         """Accuracy on the labelled rows."""
@@ -182,7 +183,7 @@ class Learner(ABC):
     def _learn(self, X: Any, y: Any, op: int) -> Self:
         matrix = self._matrix(X)
         n = len(matrix)
-        labels = [None] * n if y is None else self._clean(y, n)
+        labels: Sequence[Label | None] = [None] * n if y is None else self._clean(y, n)
         if op == LABEL and None in labels:
             matrix = matrix[[label is not None for label in labels]]
             labels = [label for label in labels if label is not None]

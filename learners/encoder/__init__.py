@@ -4,18 +4,11 @@ import hashlib
 import os
 from functools import lru_cache
 from pathlib import Path
-from typing import Protocol
 
 from learners import storage
 from learners.compiled import Floats
 from learners.encoder.exported import ExportedEncoder
 from learners.encoder.network import Network
-
-
-class Function(Protocol):
-    n_features: int
-
-    def __call__(self, X: Floats) -> Floats: ...
 
 
 class Encoder:
@@ -26,7 +19,7 @@ class Encoder:
         self.identity = hashlib.sha256(data).hexdigest()[:16]
         try:
             ours = data.startswith(storage.MAGIC)
-            self._function: Function = Network.from_bytes(data) if ours else ExportedEncoder(data)
+            self._function = Network.from_bytes(data) if ours else ExportedEncoder(data)
         except ValueError as error:
             raise ValueError(f"encoder {path}: {error}") from error
 

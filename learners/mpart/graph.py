@@ -4,6 +4,8 @@ One layer is X_i <- X_i + sum_j e_ij X_j, with e_ij = c_ij / (d_i + d_j) for co-
 wins d. Every layer is cached: a row recomputes its winner's, and `refresh` recomputes them all.
 """
 
+from typing import Any
+
 import numpy as np
 
 from learners.compiled import Array, Record
@@ -138,7 +140,7 @@ def _append(graph: Graph, node: int, other: int) -> None:
 
 @inner
 def _cut(graph: Graph, node: int, edge: int) -> None:
-    other = np.int64(graph.neighbours[node, edge])
+    other: Any = np.int64(graph.neighbours[node, edge])
     for end, gap in ((other, _find(graph, other, node)), (node, edge)):
         graph.degree[end] -= 1
         graph.neighbours[end, gap] = graph.neighbours[end, graph.degree[end]]

@@ -99,4 +99,4 @@ def score(message: Array, model: Record, distance: float) -> float:
                 confusion -= share * math.log(share)
         confusion *= labels / (labels + pending) / math.log(model.classes)
     density = math.tanh(message[WINS] / model.usual_density)
-    return density * (NOVELTY_SHARE * novelty + (1 - NOVELTY_SHARE) * confusion)
+    return float(density * (NOVELTY_SHARE * novelty + (1 - NOVELTY_SHARE) * confusion))
