@@ -9,6 +9,7 @@ import pyarrow as pa
 from pipeline.errors import Refusal
 from pipeline.mapping.raw import RawRecord as RawRecord
 from pipeline.mapping.reader import MappedReader
+from pipeline.mapping.records import Registered
 from pipeline.mapping.registered import RegistryCodec
 from pipeline.settings import OUTPUTS, Registry, Settings
 from schemas import AvroCodec, Codec, Decoded, JsonCodec, Record
@@ -34,8 +35,7 @@ Reader = Callable[[Sequence[RawRecord]], Decoded]
 def reader(settings: Settings, role: str) -> Reader:
     """Turns a topic's records into ours. It raises `Outage` while the registry is down."""
     if mapping := getattr(settings.mapping, role, None):
-        uses_registry = settings.registry.url and "avro" in (mapping.format, mapping.key_format)
-        return MappedReader(mapping, registry(settings.registry).writer if uses_registry else None)
+        return MappedReader(mapping, registered(settings))
     decode = _codec(settings, role, None).decode
     return lambda records: decode([record.value for record in records])
 
@@ -69,6 +69,11 @@ def keys(role: str, records: pa.RecordBatch) -> list[str]:
     column = records["topic" if role == "dead_letters" else "id"]
     texts: list[str] = column.to_numpy(zero_copy_only=False).tolist()
     return texts
+
+
+def registered(settings: Settings) -> Registered | None:
+    """Finds a writer's schema by its id, if there is a registry."""
+    return registry(settings.registry).writer if settings.registry.url else None
 
 
 @cache

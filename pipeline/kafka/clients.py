@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -14,9 +14,11 @@ from pipeline.settings import Kafka, Settings
 
 TIMEOUT = 8.0  # seconds for one request
 Partition = tuple[str, int]
-MENDS = {
-    KafkaError._AUTHENTICATION: "check kafka.username, its password and kafka.mechanism",
-    KafkaError._SSL: "check kafka.ca_file, the broker's name, and kafka.cert_file if it needs one",
+MENDS = {  # by what librdkafka's message holds; its codes do not tell these apart
+    "certificate verify failed": "kafka.ca_file, and that the broker's name is in its certificate",
+    "SSL alert": "kafka.cert_file: the broker wants a certificate that it trusts",
+    "SASL authentication error": "kafka.username, its password and kafka.mechanism",
+    "SASL mechanism": "kafka.mechanism",
 }
 
 # librdkafka reports every retry. Errors that matter reach the caller as exceptions.
@@ -84,23 +86,25 @@ def admin(settings: Settings) -> AdminClient:
     """An admin client that has reached the cluster."""
     errors: list[KafkaError] = []
     client = AdminClient(options(settings) | {"error_cb": errors.append})
-    try:
-        client.list_topics(timeout=TIMEOUT)
-    except KafkaException as error:
-        client.poll(0)  # the request says only that it failed; the callback says why
-        raise Refusal(_why_unreachable(settings.kafka, [error.args[0], *errors])) from None
-    return client
+    for timeout in (1, TIMEOUT):  # a refused login is not tried for long: it may lock the account
+        try:
+            client.list_topics(timeout=timeout)
+            return client
+        except KafkaException as error:
+            errors.insert(0, error.args[0])
+            client.poll(0)  # the request says only that it failed; the callback says why
+        if any(error.code() == KafkaError._AUTHENTICATION for error in errors):
+            break
+    raise Refusal(_why_unreachable(settings.kafka, errors))
 
 
 def _why_unreachable(kafka: Kafka, errors: list[KafkaError]) -> str:
-    told = [error for error in errors if error.code() != KafkaError._ALL_BROKERS_DOWN]
-    error = next((error for error in reversed(told) if error.code() in MENDS), told[-1])
-    cause = re.sub(r"^\S+://\S+: |\(after \d+ms.*", "", " ".join(error.str().split())).strip()
-    mend = MENDS.get(error.code(), "check the address, and whether it needs kafka.tls or a login")
-    return (
-        f"cannot reach Kafka at {kafka.bootstrap} (kafka.bootstrap) by {kafka.protocol}: "
-        f"{cause}; {mend}"
-    )
+    told = [error.str() for error in errors if error.code() != KafkaError._ALL_BROKERS_DOWN]
+    known = ((text, mend) for sign, mend in MENDS.items() for text in told if sign in text)
+    cause, mend = next(known, (told[-1], "the address, and whether it needs kafka.tls or a login"))
+    cause = re.sub(r"^\S+://\S+: |\(after \d+ms.*", "", " ".join(cause.split())).strip()
+    where = f"{kafka.bootstrap} (kafka.bootstrap) by {kafka.protocol}"
+    return f"cannot reach Kafka at {where}: {cause}; check {mend}"
 
 
 def producer(settings: Settings, more: Mapping[str, Any] | None = None) -> Producer:
@@ -142,7 +146,7 @@ def read(
     settings: Settings,
     offsets: Mapping[Partition, range],
     check: Callable[[], None] = lambda: None,
-) -> Iterator[Message]:
+) -> Generator[Message, None, None]:
     """The committed records at these offsets, waiting for transactions that are open among them.
 
     `check` is called often, and may raise to give up.

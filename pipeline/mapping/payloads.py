@@ -23,6 +23,9 @@ class Payloads(Protocol):
     def find(self, names: Sequence[str]) -> list[pa.Array]:
         """A field's columns, one for each of its types."""
 
+    def fields(self) -> Iterator[tuple[str, ...]]:
+        """The names that lead to each value or array, some more than once."""
+
 
 class AvroPayloads:
     def __init__(self, values: Sequence[bytes | None], faults: Faults, writers: Writers) -> None:
@@ -41,6 +44,10 @@ class AvroPayloads:
             for column in writer.find(batch, names)
         ]
 
+    def fields(self) -> Iterator[tuple[str, ...]]:
+        for writer, batch, _ in self._versions:
+            yield from writer.fields(batch)
+
 
 class PlainPayloads:
     """Python values, such as JSON gives."""
@@ -56,7 +63,7 @@ class PlainPayloads:
         self._found: dict[tuple[str, ...], list[Any]] = {(): roots}
 
     def find(self, names: Sequence[str]) -> list[pa.Array]:
-        values = self.values(tuple(names))
+        values = self._values(tuple(names))
         kinds = set(map(type, values)) - {type(None)}
         if len(kinds) == 1:
             return [self._column(kinds.pop(), values, names)]
@@ -65,12 +72,19 @@ class PlainPayloads:
             for kind in kinds
         ]
 
-    def values(self, names: tuple[str, ...]) -> list[Any]:
+    def fields(self, above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+        values = self._values(above)
+        if any(value is not None and type(value) is not dict for value in values):
+            yield above
+        for name in {name: 0 for value in values if type(value) is dict for name in value}:
+            yield from self.fields((*above, name))
+
+    def _values(self, names: tuple[str, ...]) -> list[Any]:
         if not names:
             return self._found[()]
         above, name = names[:-1], names[-1]
         if above not in self._found:
-            self._found[above] = self.values(above)
+            self._found[above] = self._values(above)
         try:
             return [parent[name] for parent in self._found[above]]
         except (KeyError, TypeError):

@@ -32,10 +32,10 @@ class MappedReader:
     def __init__(
         self, mapping: FeatureMapping | LabelMapping, registered: Registered | None = None
     ) -> None:
-        self._mapping, self.decoders = mapping, decoders(mapping, registered)
+        self._mapping, self._decoders = mapping, decoders(mapping, registered)
 
     def __call__(self, raw: Sequence[RawRecord]) -> Decoded:
-        mapping, records = self._mapping, Records(raw, self.decoders)
+        mapping, records = self._mapping, Records(raw, self._decoders)
         time = partial(as_time, unit=mapping.time_unit, zone=mapping.time_zone)
         columns = {
             "id": records.require(mapping.id, _text(records, mapping.id)),

@@ -49,6 +49,10 @@ class Writer:
         """A column for each type that the field can have; none if the schema lacks it."""
         return list(_find(self.schema, batch.column(0), names))
 
+    def fields(self, batch: pa.RecordBatch) -> Iterator[tuple[str, ...]]:
+        """The names that lead to each value or array."""
+        return _fields(self.schema, batch.column(0), ())
+
 
 def _parse(texts: Sequence[str]) -> avro.Schema:
     lax: dict[str, Any] = {"validate_names": False}
@@ -76,10 +80,8 @@ def _find(schema: avro.Schema, column: pa.Array, names: Sequence[str]) -> Iterat
     # The decoder puts null in each value that lies under a null, or a branch not taken.
     match schema:
         case avro.UnionSchema():
-            for n, branch in enumerate(schema.schemas):
-                if branch.type != "null":
-                    is_union = pa.types.is_union(column.type)  # else it is just nullable
-                    yield from _find(branch, column.field(n) if is_union else column, names)
+            for branch, part in _branches(schema, column):
+                yield from _find(branch, part, names)
         case _ if not names:
             yield _meant(schema, column)
         case avro.RecordSchema() if pa.types.is_struct(column.type):
@@ -93,6 +95,31 @@ def _find(schema: avro.Schema, column: pa.Array, names: Sequence[str]) -> Iterat
             entries = pc.map_lookup(numbered, names[0], "last")
             for found in _find(schema.values, column.items, names[1:]):
                 yield found.take(entries)
+
+
+def _fields(
+    schema: avro.Schema, column: pa.Array, above: tuple[str, ...]
+) -> Iterator[tuple[str, ...]]:
+    match schema:
+        case avro.UnionSchema():
+            for branch, part in _branches(schema, column):
+                yield from _fields(branch, part, above)
+        case avro.RecordSchema():
+            for n, field in enumerate(schema.fields if pa.types.is_struct(column.type) else ()):
+                yield from _fields(field.type, column.field(n), (*above, field.name))
+        case avro.MapSchema():
+            for key in column.keys.unique().view(pa.binary()).to_pylist():
+                yield from _fields(
+                    schema.values, column.items, (*above, key.decode(errors="replace"))
+                )
+        case _:
+            yield above
+
+
+def _branches(union: avro.UnionSchema, column: pa.Array) -> Iterator[tuple[avro.Schema, pa.Array]]:
+    for n, branch in enumerate(union.schemas):
+        if branch.type != "null":  # beside one other type, it only makes the column nullable
+            yield branch, column.field(n) if pa.types.is_union(column.type) else column
 
 
 def _meant(schema: avro.Schema, column: pa.Array) -> pa.Array:

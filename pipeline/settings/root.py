@@ -74,6 +74,21 @@ class Settings(BaseSettings):
             raise Refusal("; ".join(map(_explain, errors.errors()))) from None
         return settings
 
+    def changed(self, **changes: Any) -> Self:
+        """These settings with some replaced. None replaces nothing.
+
+        >>> Settings.of(name="a").changed(name=None, web={"port": 1}).name
+        'a'
+        """
+        values = self.model_dump(exclude_unset=True)
+        for name, change in changes.items():
+            if isinstance(change, dict):
+                given = {key: value for key, value in change.items() if value is not None}
+                values[name] = values.get(name, {}) | given
+            elif change is not None:
+                values[name] = change
+        return self.of(**values)
+
     def topic(self, role: str) -> str:
         """The topic for a role. Those not named under `[topics]` start with the pipeline's name.
 

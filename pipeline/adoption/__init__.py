@@ -1,0 +1,1 @@
+"""Helps a team start on its own topics: drafts the settings, and checks them."""

@@ -1,0 +1,42 @@
+import json
+from pathlib import Path
+
+import click
+
+from pipeline.commands._options import config_option
+
+COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
+
+
+@click.command()
+@config_option
+@click.option("--json", "as_json", is_flag=True, help="Print the findings as one JSON document.")
+def command(config: Path | None, as_json: bool) -> None:
+    """Test the settings against the cluster and its records.
+
+    It says how to mend each failure, and exits with 1 if there is one. It writes to no topic.
+    """
+    from pipeline.settings import Settings
+
+    settings = Settings.load(config)
+
+    from pipeline.adoption.checkup import findings
+
+    found = []
+    for finding in findings(settings):
+        found.append(finding)
+        if not as_json:
+            status = click.style(f"{finding.status:8}", COLOURS[finding.status])
+            click.echo(f"{status}{finding.check:11}{_printable(finding.found)}")
+            if finding.mend:
+                click.echo(f"{'':19}To mend it: {_printable(finding.mend)}")
+    failures = sum(finding.status == "failed" for finding in found)
+    if as_json:
+        click.echo(json.dumps({"ok": not failures, "findings": [f._asdict() for f in found]}))
+    if failures:
+        raise click.ClickException(f"{failures} of the checks failed")
+
+
+def _printable(text: str) -> str:
+    """A cause may quote a record, which must not steer the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -1,0 +1,62 @@
+from pathlib import Path
+
+import click
+
+from pipeline.commands._options import EXISTING_FILE
+
+
+@click.command()
+@click.option("--bootstrap", metavar="HOST:PORT", help="A broker.  [default: 127.0.0.1:9092]")
+@click.option("--features", metavar="TOPIC", help="The events' topic.  [default: features]")
+@click.option("--labels", metavar="TOPIC", help="The labels' topic.  [default: labels]")
+@click.option("--registry", metavar="URL", help="The Schema Registry, if the records need one.")
+@click.option("--features-schema", type=EXISTING_FILE, help="An .avsc file, for bare Avro.")
+@click.option("--labels-schema", type=EXISTING_FILE, help="An .avsc file, for bare Avro.")
+@click.option("--name", help="The pipeline's name.  [default: weakstream]")
+@click.option("--config", type=EXISTING_FILE, help="Settings that say how to reach the cluster.")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, allow_dash=True),
+    default="weakstream.toml",
+    show_default=True,
+    help="The file to write, or - to print it.",
+)
+@click.option("--force", is_flag=True, help="Replace that file if it exists.")
+def command(
+    bootstrap: str | None,
+    features: str | None,
+    labels: str | None,
+    registry: str | None,
+    features_schema: Path | None,
+    labels_schema: Path | None,
+    name: str | None,
+    config: Path | None,
+    output: str,
+    force: bool,
+) -> None:
+    """Sample your topics and write a settings file for them.
+
+    For a secured cluster, put its [kafka] section in --config, or set WEAKSTREAM_KAFKA__USERNAME
+    and the like. No password is written.
+    """
+    if output != "-" and Path(output).exists() and not force:
+        raise click.ClickException(f"{output} exists; give another --output, or --force")
+
+    from pipeline.settings import Settings
+
+    settings = Settings.load(config).changed(
+        name=name,
+        kafka={"bootstrap": bootstrap},
+        registry={"url": registry},
+        topics={"features": features, "labels": labels},
+    )
+
+    from pipeline.adoption.draft import Draft, sample_inputs
+
+    schemas = {"features": features_schema, "labels": labels_schema}
+    text = Draft(settings, sample_inputs(settings), schemas).text()
+    with click.open_file(output, "w", encoding="utf-8", atomic=output != "-") as file:
+        file.write(text)
+    if output != "-":
+        click.echo(f"Wrote {output}. Read it through, then: weakstream check --config {output}")
