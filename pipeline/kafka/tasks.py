@@ -60,7 +60,7 @@ class StageTask:
         self._make, self.store = make, Store()
         self.offset = self.checkpointed = 0
         self.committed: int | None = None
-        self._parts = 0
+        self._parts: int | None = 0
         self._pending: list[Change] = []
         self.debt = self.cost = 0.0
         """Seconds of work that a recovery would replay, and seconds that a checkpoint took."""
@@ -71,6 +71,7 @@ class StageTask:
     def restore(self, key: str, value: bytes | None) -> None:
         if key != PROGRESS:
             self.store.restore(key, value)
+            self._parts = None  # every commit ends with its progress
         elif value is not None:
             progress = read_progress(value)
             self.offset = self.committed = progress["offset"]
