@@ -48,7 +48,7 @@ class Protocol:
     """One data set. Rows are encoded once, which equals encoding them in each of the runs."""
 
     def __init__(self, images: Array, labels: Array) -> None:
-        self.raw, self.y = images.astype(np.float32), labels
+        self.raw, self.y = np.ascontiguousarray(images, np.float32), labels
         self.encoded = fit_encoder(self.raw[:ENCODER_ROWS])(self.raw)
 
     def mpart(
@@ -81,6 +81,10 @@ def grid(protocol: Protocol) -> Iterator[tuple[str, list[float]]]:
         cells = [protocol.mpart(period, strategy, layers=layers) for period in PERIODS]
         yield f"{strategy.title()}, L = {layers}", cells
     yield "Defaults, `keep_rows=False`", [protocol.mpart(w, keep_rows=False) for w in PERIODS]
+    # The encoder makes use of an image's layout. This is what it does for other wide rows.
+    pixels = np.random.default_rng(0).permutation(protocol.raw.shape[1])
+    shuffled = Protocol(protocol.raw[:, pixels], protocol.y)
+    yield "Defaults, pixels shuffled", [shuffled.mpart(w) for w in PERIODS]
     yield "Defaults, no encoder", [protocol.mpart(w, raw=True) for w in PERIODS]
     yield "Random labels, 1-NN", [protocol.nearest_neighbour(w) for w in PERIODS]
 

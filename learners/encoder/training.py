@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from learners.compiled import Array, Floats
+from learners.encoder.images import are_images, edge_histograms
 from learners.encoder.layout import relax
 from learners.encoder.network import Network, even_out
 from learners.inputs import as_matrix
@@ -56,9 +57,9 @@ def fit_encoder(
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(random_state)
         rows = torch.from_numpy(even_out(X, levels)).to(device)
-        projection = _projection(rows)
-        rows = rows @ projection[:-1] + projection[-1]
-        directions = torch.nn.functional.normalize(rows)
+        likeness, _ = _project(edge_histograms(rows) if are_images(rows) else rows)
+        directions = torch.nn.functional.normalize(likeness)
+        rows, projection = _project(rows)
         neighbours = _neighbours(directions, progress)
         places = _lay_out(directions.cpu().numpy(), neighbours, dimensions, random_state, progress)
         layers = _regress(rows, neighbours, places, steps, progress)
@@ -76,12 +77,13 @@ def _levels(X: Floats) -> Floats:
     return np.array([low, median, 1 / np.where(spread > 0, spread, np.inf)], np.float32)
 
 
-def _projection(rows: Tensor) -> Tensor:
-    """A layer onto the principal axes, partly whitened, with outputs of unit variance overall."""
+def _project(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows on their principal axes, with unit variance overall, and the layer that does it."""
     _, singular, axes = torch.pca_lowrank(rows, q=min(AXES + 16, *rows.shape), niter=4)
     weights = (axes / singular.clamp(min=1e-3 * singular[0]) ** WHITENING)[:, :AXES]
     weights /= ((rows - rows.mean(0)) @ weights).std()
-    return torch.vstack([weights, -rows.mean(0) @ weights])
+    bias = -rows.mean(0) @ weights
+    return rows @ weights + bias, torch.vstack([weights, bias])
 
 
 def _neighbours(directions: Tensor, progress: Progress) -> Array:

@@ -64,6 +64,18 @@ def test_a_row_is_encoded_alike_in_any_batch(which, request):
     np.testing.assert_array_equal(encoder(X[:300]), [encoder(row[None])[0] for row in X[:300]])
 
 
+def test_only_images_are_taken_for_images():
+    from learners.encoder.images import are_images, edge_histograms
+
+    torch.manual_seed(0)
+    blur = torch.nn.functional
+    images = blur.avg_pool2d(torch.randn(200, 20, 20), 5, stride=1).flatten(1)
+    spectra = blur.avg_pool1d(torch.randn(200, 355), 100, stride=1)
+    assert are_images(images)
+    assert edge_histograms(images).shape == (200, 8 * 7 * 7)
+    assert not any(map(are_images, [spectra, images[:, torch.randperm(256)], images[:, 1:]]))
+
+
 def test_wild_values_encode_to_finite_ones(fitted):
     wild = np.repeat(np.float32([[np.nan], [np.inf], [-3e38]]), 80, axis=1)
     assert np.isfinite(open_encoder(fitted)(wild)).all()
