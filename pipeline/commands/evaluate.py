@@ -44,7 +44,7 @@ def command(file: Path, target: str, **given: Any) -> None:
         raise click.BadParameter("it needs a --budget, such as 1/500", param_hint="--strategy")
     base = Settings.of(learner={"encoder": given["encoder"]}, queries={"budget": "0/1"})
     contenders = request.contenders(base, list(map(options.rows, given["windows"])))
-    delay = options.span(given["delay"], options.rows)
+    delay = options.label_delay(given["delay"], options.rows)
     labelling = Labelling(given["labelled"], given["warm_up"], delay, given["batch"])
     annotating = Annotating(options.rows(given["answer_delay"]), given["answer_error"])
 

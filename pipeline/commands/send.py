@@ -89,13 +89,13 @@ def _send_table(file: Path, settings: "Settings", given: dict[str, Any]) -> dict
     from pipeline.settings import milliseconds
     from pipeline.tables import open_table
 
+    if not given["target"] and any(map(options.was_given, ("labelled", "warm_up", "delay"))):
+        raise Refusal("labels need a --target")
     roles = ["features", "labels"] if given["target"] else ["features"]
     for role in roles:
         require_our_format(settings, role)
     timed = given["delay"][-1:].isalpha()
-    if timed and given["delay_column"]:
-        raise Refusal("give --delay or --delay-column, not both")
-    delay = options.span(given["delay"], milliseconds if timed else options.rows)
+    delay = options.label_delay(given["delay"], milliseconds if timed else options.rows)
     reading = {name: given[name] for name in (*options.READING, "target", "id", "time", "stream")}
     reading["delay"] = given["delay_column"]
     reading["like"] = open_table(given["like"], **reading) if given["like"] else None

@@ -45,12 +45,20 @@ def rows(text: str) -> int:
     return int(text)
 
 
+def was_given(name: str) -> bool:
+    return click.get_current_context().get_parameter_source(name) == ParameterSource.COMMANDLINE
+
+
+def label_delay(text: str, read: Callable[[str], int]) -> tuple[int, int]:
+    if was_given("delay") and was_given("delay_column"):
+        raise ValueError("give --delay or --delay-column, not both")
+    return span(text, read)
+
+
 def allow_only(use: str, *names: str) -> None:
     """Refuses an option that was given but would have no effect on this use of the command."""
-    ctx = click.get_current_context()
-    for param in ctx.command.params:
-        given = ctx.get_parameter_source(param.name or "") == ParameterSource.COMMANDLINE
-        if given and param.name not in ("file", "config", "as_json", *names):
+    for param in click.get_current_context().command.params:
+        if was_given(param.name or "") and param.name not in ("file", "config", "as_json", *names):
             raise ValueError(f"{param.opts[0]} does not apply to {use}")
 
 

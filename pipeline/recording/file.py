@@ -136,7 +136,12 @@ class Recording:
             size = max(READ_BYTES // row_bytes, 1)
             try:
                 for batch in self._file.iter_batches(size, [group], Recorded._fields, False):
-                    columns = (batch[name].to_pylist() for name in Recorded._fields)
-                    yield list(map(Recorded._make, zip(*columns, strict=True)))
+                    yield _records(batch)
             except (OSError, pa.ArrowInvalid) as error:
                 raise Refusal(f"{self.path} is damaged: {error}") from error
+
+
+def _records(batch: pa.RecordBatch) -> list[Recorded]:
+    plain = [batch[name].to_numpy(zero_copy_only=False).tolist() for name in Recorded._fields[:-1]]
+    headers = batch["headers"].to_pylist() if len(batch["headers"].keys) else [()] * len(batch)
+    return list(map(Recorded, *plain, headers))

@@ -54,6 +54,7 @@ class Delimited(Source):
         try:
             with self._reader() as reader:
                 for batch in filter(len, reader):
+                    self._refuse_swallowed_rows(batch, seen)
                     seen += len(batch)
                     last = batch[0][-1].as_py() or ""
                     yield batch.rename_columns(self._header.names)
@@ -65,7 +66,10 @@ class Delimited(Source):
                 ) from error
             if isinstance(error, UnicodeError) or "UTF8" in str(error):
                 raise self._wrong_encoding(error) from error
-            if "Empty CSV" not in str(error):
+            if "straddl" in str(error):
+                cause = "is over 1 MB long, or has a quote that is never closed"
+                raise ValueError(f"{self.locate(seen)} {cause}") from error
+            if "Empty CSV" not in str(error) and "skip initial" not in str(error):
                 raise
         if fold(last).rstrip(":") in TOTALS:
             raise ValueError(f"{self.locate(seen - 1)} holds totals, not an event: remove it")
@@ -75,6 +79,19 @@ class Delimited(Source):
         for skipped in sorted(self._skipped):
             number += skipped <= number
         return f"row {number}"
+
+    def _refuse_swallowed_rows(self, batch: pa.RecordBatch, seen: int) -> None:
+        """A stray quote makes one cell of the rows after it, which would be lost unnoticed."""
+        separator, names = self._header.separator, self._header.names
+        for name, column in zip(names, batch.columns, strict=True):
+            if b"\n" not in bytes(column.buffers()[2] or b""):
+                continue
+            for index, text in enumerate(column.fill_null("").to_pylist()):
+                for line in text.splitlines()[1:]:
+                    cells = _cells(line, separator)
+                    if len(cells) == len(names) and any(map(looks_like_number, cells)):
+                        where = f"{self.locate(seen + index)}, column {name!r}"
+                        raise ValueError(f"{where}: a quote opens, and takes in the rows below")
 
     def _reader(self) -> pa.csv.CSVStreamingReader:
         places = [str(place) for place in range(len(self._header.names))]
@@ -122,13 +139,7 @@ class Delimited(Source):
 
 def _find_header(lines: list[str], separator: str, target: str | None) -> Header:
     """The first full row: titles and notes above a table fill fewer cells than its header."""
-    try:
-        rows = [
-            [cell.strip() for cell in next(csv.reader([line], delimiter=separator))]
-            for line in lines
-        ]
-    except csv.Error:  # under the wrong separator, a wide row is one overlong cell
-        return Header(separator, 0, [], (False, False, 0, 0))
+    rows = [_cells(line, separator) for line in lines]
     filled = {i: sum(map(bool, row)) for i, row in enumerate(rows) if any(row)} or {0: 0}
     naming = [i for i in filled if target and fold(target) in map(fold, rows[i])]
     if naming:
@@ -139,3 +150,10 @@ def _find_header(lines: list[str], separator: str, target: str | None) -> Header
     names = rows[at]
     agreeing = sum(len(rows[i]) == len(names) for i in filled) / len(filled)
     return Header(separator, at, names, (len(names) > 1, bool(naming), agreeing, len(names)))
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator))]
+    except csv.Error:  # under the wrong separator, a wide row is one overlong cell
+        return [line]

@@ -4,8 +4,9 @@ import io
 import json
 import math
 import zipfile
+import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -120,29 +121,29 @@ class Archive(Source):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        with ExitStack() as stack:
-            lengths = {name: array.rows for name, array in self._open(stack).items()}
+        with self._arrays() as arrays:
+            lengths = {name: array.rows for name, array in arrays.items()}
         if len(set(lengths.values())) != 1:
             raise ValueError(f"its arrays must have the same number of rows, not {lengths}")
         self.rows = self._length = max(lengths.values())
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        with ExitStack() as stack:
-            arrays = self._open(stack)
+        with self._arrays() as arrays:
             size = max(BATCH_CELLS // sum(array.width for array in arrays.values()), 256)
             for start in range(0, self._length, size):
                 count = min(size, self._length - start)
                 yield pa.record_batch({name: array.read(count) for name, array in arrays.items()})
 
-    def _open(self, stack: ExitStack) -> dict[str, "_StoredArray"]:
+    @contextmanager
+    def _arrays(self) -> Iterator[dict[str, "_StoredArray"]]:
         try:
-            archive = stack.enter_context(zipfile.ZipFile(self.path))
-        except zipfile.BadZipFile as error:
-            raise ValueError(f"not a NumPy archive: {error}") from error
-        return {
-            name.removesuffix(".npy"): _StoredArray(name, stack.enter_context(archive.open(name)))
-            for name in archive.namelist()
-        }
+            with zipfile.ZipFile(self.path) as archive, ExitStack() as stack:
+                files = {
+                    name: stack.enter_context(archive.open(name)) for name in archive.namelist()
+                }
+                yield {n.removesuffix(".npy"): _StoredArray(n, file) for n, file in files.items()}
+        except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+            raise ValueError(f"not a whole NumPy archive: {error}") from error
 
 
 class _StoredArray:
@@ -161,9 +162,6 @@ class _StoredArray:
         self.rows, self.width = shape[0], math.prod(shape[1:])
 
     def read(self, count: int) -> pa.Array:
-        try:
-            data = self._file.read(count * self.width * self._dtype.itemsize)
-        except zipfile.BadZipFile as error:
-            raise ValueError(f"the archive is damaged: {error}") from error
-        values = pa.array(np.frombuffer(data, self._dtype))
+        data = self._file.read(count * self.width * self._dtype.itemsize)
+        values = pa.array(np.frombuffer(data, self._dtype).astype(self._dtype.newbyteorder("=")))
         return values if self.width == 1 else pa.FixedSizeListArray.from_arrays(values, self.width)

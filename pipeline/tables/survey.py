@@ -15,7 +15,10 @@ from pipeline.tables.columns import Category, Column, Number, Vector
 MAX_CATEGORIES = 100
 FEW_ROWS = 20  # with fewer, values that all differ prove nothing
 
-ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)|^(index|row|key|#|unnamed: 0|__index.*))$|Id$")
+ID_NAME = re.compile(
+    r"[a-z]I[dD]$|(?i:(^|[\W_])(id|uuid|guid)$"
+    r"|^(index|key|row([ _]?num(ber)?)?|n[or]\.?|#|unnamed: 0|__index_level_0__)$)"
+)
 TIME_NAME = re.compile(r"(?i)^(time|ts)$|(^|[\W_])(date|datetime|timestamp)($|[\W_])|_at$")
 DATE = (
     r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)|\d\d?:\d\d"
@@ -80,6 +83,8 @@ class Survey:
             return "dates"
         if pa.types.is_nested(values.type):
             return _vector(name, values)
+        if "binary" in str(values.type):
+            return "bytes"
         if pa.types.is_boolean(values.type):
             return None
         if not _all_numbers(values):
@@ -119,6 +124,8 @@ def is_unnamed(name: str) -> bool:
 
 def are_numbered(classes: pa.Array) -> bool:
     """Whether a target's classes are numbers, not names."""
+    if pa.types.is_nested(classes.type):
+        raise ValueError("the target holds lists; it must have one class in each row")
     named = cells.without_missing(cells.as_text(classes).unique()).drop_null()
     return all(map(cells.looks_like_number, named.to_pylist()))
 

@@ -4,12 +4,14 @@ import json
 import time
 from base64 import b64encode
 from contextlib import closing
+from itertools import chain
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
+from pipeline.recording.file import Recording, write_recording
 from tests.support.deployment import eventually
 
 
@@ -200,3 +202,18 @@ def test_the_samples_log_gives_the_live_predictions_again(deploy, on, weakstream
     resumed = weakstream.predictions("replay", late, "--checkpoint", early)
     assert all(prediction == live[prediction["id"]] for prediction in resumed)
     assert {prediction["id"] for prediction in resumed} == live.keys() - before
+
+    # As a pipeline that keeps no logs would have it: a checkpoint, and only the log after it.
+    old, new = Recording(early), Recording(late)
+
+    def trimmed(gap):
+        for track in old.tracks("state"):
+            yield track, old.offsets[track], chain(*old.read(track))
+        for track in new.tracks("samples"):
+            kept = range(max(old.offsets[track].stop + gap, 0), new.offsets[track].stop)
+            yield track, kept, (r for r in chain(*new.read(track)) if r.offset in kept)
+
+    write_recording(tmp_path / "trimmed.parquet", old.settings, trimmed(gap=-1))
+    assert weakstream.predictions("replay", tmp_path / "trimmed.parquet") == resumed
+    write_recording(tmp_path / "trimmed.parquet", old.settings, trimmed(gap=2))
+    assert "kafka.keep_logs" in weakstream.refusal("replay", tmp_path / "trimmed.parquet")

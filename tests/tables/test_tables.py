@@ -69,6 +69,7 @@ AS_SAVED = {
     "text ids": with_column("order_id", ["a1", "a2", "a3"]),
     "number ids": with_column("ID", [1, 2, 3]),
     "a data frame's index": with_column("", [0, 1, 2]),
+    "notes of two lines": with_column("notes", ['"fine,\nthanks"'] * 3),
     "iso dates": with_column("when", ["2024-01-31", "2024-02-01 10:00", "2024-02-02"]),
     "local dates": with_column("when", ["31.01.2024", "01.02.2024", "02.02.2024"]),
     "epoch times": with_column("timestamp", [1700000000, 1700000001, 1700000002]),
@@ -110,6 +111,14 @@ def test_an_archive_is_never_unpickled(tmp_path):
         open_table(tmp_path / "a.npz", "y")
 
 
+def test_a_damaged_archive_is_named(tmp_path):
+    np.savez_compressed(tmp_path / "a.npz", X=np.arange(9000.0), y=np.arange(9000))
+    data = (tmp_path / "a.npz").read_bytes()
+    (tmp_path / "a.npz").write_bytes(data[:3000] + bytes(100) + data[3100:])
+    with pytest.raises(ValueError, match="not a whole NumPy archive"):
+        read(tmp_path / "a.npz", "y")
+
+
 def test_lists_and_nested_objects_become_features(saved):
     rows = ['{"v": [1, 2], "at": {"x": 3}, "class": "a"}', '{"at": {"x": 4.5}, "class": "NA"}']
     features, labels = read(saved("\n".join(rows), "t.jsonl"))
@@ -130,6 +139,8 @@ def test_lists_and_nested_objects_become_features(saved):
         ("a,class\n$5,x\n$6,y\n", "row 2, column 'a': '$5' is not a number"),
         ("a,b,class\n1,2,x\n3,4\n5,6,y\n", "row 3 has 2 cells, but the header has 3"),
         ('a,class\n"1,234",x\n"2,345",y\n', "'1,234' may have a decimal mark or a thousands mark"),
+        ("a,class", "the table has no rows"),
+        ('a,class,notes\n1,x,"5 inch\n2,y,\n', "row 2, column 'notes': a quote opens"),
         ("shop,a,class\nn,1,x\nn,2,y\nTotal,3,\n", "row 4 holds totals"),
         ("a,class\n1,gr\xfcn\n".encode("latin-1"), "name its --encoding"),
     ],
