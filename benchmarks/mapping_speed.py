@@ -54,7 +54,7 @@ def array_layout(rows):
 def named_layout(rows):
     """The id in the key, ISO time, nested nullable numbers, a boolean and a category."""
     names = [f"x{n}" for n in range(len(rows[0]) - 3)]
-    sensors = record("Sensors", **dict.fromkeys(names, ["null", "double"]))
+    sensors = record("Sensors", **{name: ["null", "double"] for name in names})
     line = {"type": "enum", "name": "Line", "symbols": LINES}
     schema = record("Part", at="string", sensors=sensors, open="boolean", line=line)
     data = [

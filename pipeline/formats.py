@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from pipeline.errors import Refusal
 from pipeline.mapping.raw import RawRecord as RawRecord
 from pipeline.mapping.reader import MappedReader
 from pipeline.mapping.records import Registered
@@ -49,16 +48,6 @@ def codec(settings: Settings, role: str) -> Codec:
         return _codec(settings, role, None)
     subjects = tuple(f"{settings.topic(each)}-value" for each in REGISTERED)
     return _codec(settings, role, _schema_ids(settings.registry, subjects)[role])
-
-
-def writer(settings: Settings, role: str) -> Codec:
-    """`codec`, for one who produces to the topic: it refuses a topic of the team's own records."""
-    if getattr(settings.mapping, role, None):
-        raise Refusal(
-            f"{settings.topic(role)} holds your own records (see mapping.{role}), so Weakstream "
-            "will not write its own there; use a settings file with other topics and no mapping"
-        )
-    return codec(settings, role)
 
 
 def keys(role: str, records: pa.RecordBatch) -> list[str]:

@@ -1,15 +1,13 @@
 """One writer's Avro schema: decodes its records, and finds a field in them."""
 
-import io
 import json
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from functools import partial
 from typing import Any
 from uuid import UUID
 
-import fastavro
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -35,7 +33,11 @@ class Writer:
             self._bodies.decode([], 0)
         except (AvroException, ValueError, TypeError, AttributeError, RecursionError) as error:
             raise ValueError(f"cannot use the Avro schema: {error}") from error
-        self._rewrite = _Rewriter(self.schema) if wire.needs_rewriting else None
+        self._rewrite: Callable[[bytes], bytes] | None = None
+        if wire.needs_rewriting:
+            from pipeline.mapping.rewriter import Rewriter  # few schemas need its library
+
+            self._rewrite = Rewriter(self.schema)
 
     def decode(self, values: Sequence[bytes], skip: int) -> Decoded:
         """Decodes each value from byte `skip` on, into a batch that only `find` can read."""
@@ -59,21 +61,6 @@ def _parse(texts: Sequence[str]) -> avro.Schema:
     names = Names(**lax)
     with warnings.catch_warnings(action="ignore"):  # of logical types that the package lacks
         return [avro.make_avsc_object(json.loads(text), names, **lax) for text in texts][-1]
-
-
-class _Rewriter:
-    def __init__(self, schema: avro.Schema) -> None:
-        self._read = fastavro.parse_schema(Wire(schema, "read").schema)
-        self._write = fastavro.parse_schema(Wire(schema, "rewrite").schema)
-
-    def __call__(self, body: bytes) -> bytes:
-        source, target = io.BytesIO(body), io.BytesIO()
-        try:
-            record = fastavro.schemaless_reader(source, self._read, return_record_name=True)
-            fastavro.schemaless_writer(target, self._write, record)
-        except (EOFError, LookupError, OverflowError, TypeError, ValueError) as error:
-            raise ValueError(f"damaged Avro: {error!r}") from error
-        return target.getvalue() + source.read()  # the decoder refuses what is left over
 
 
 def _find(schema: avro.Schema, column: pa.Array, names: Sequence[str]) -> Iterator[pa.Array]:

@@ -6,7 +6,7 @@ import json
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 from urllib.parse import unquote, urlsplit
 from uuid import uuid4
 
@@ -129,3 +129,13 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *args):
         pass
+
+
+def setting_names(model=Settings, above=""):
+    """Each setting's dotted name, with its field."""
+    names = {}
+    for name, field in model.model_fields.items():
+        kinds = (field.annotation, *get_args(field.annotation))
+        section = next((kind for kind in kinds if hasattr(kind, "model_fields")), None)
+        names |= setting_names(section, f"{above}{name}.") if section else {above + name: field}
+    return names

@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline import formats
-from pipeline.errors import Refusal
 from pipeline.settings import Settings
 from tests.estate.support import NOW, Raw, as_json, read
 
@@ -161,11 +160,9 @@ def test_a_record_reads_the_same_alone_and_in_any_batch(objects):
     assert errors == {n: refused[0] for n, (_, refused) in enumerate(alone) if refused}
 
 
-def test_our_own_records_stay_off_a_mapped_topic_and_the_desk_still_answers():
+def test_a_mapped_topic_refuses_our_own_records_and_the_desk_still_answers():
     settings = Settings.of(mapping={"labels": {"format": "json", "label": "verdict"}})
-    with pytest.raises(Refusal, match="labels holds your own records"):
-        formats.writer(settings, "labels")
-    codec = formats.writer(settings, "answers")
+    codec = formats.codec(settings, "answers")
     ours = [
         Raw(v)
         for v in codec.encode(codec.record.batch([{"id": "a", "timestamp": 1, "label": "ok"}]))

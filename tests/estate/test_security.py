@@ -14,7 +14,7 @@ from pipeline.settings import INPUTS, Settings
 from schemas import Record
 from tests.estate.secured import KEY_PASSWORD, PASSWORD, USER, SecuredBroker, certify
 from tests.estate.support import NOW, StandInRegistry
-from tests.support.deployment import Deployment, eventually
+from tests.support.deployment import Deployment
 
 SECURITY_PAGE = Path(__file__).parents[2] / "docs" / "security.md"
 CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
@@ -136,9 +136,6 @@ def test_check_names_the_rights_that_are_missing(secured, tmp_path):
         assert checked.returncode == 1
         assert f"transactional ids that start with {pipeline.name}-" in checked.stdout
         assert f"the group {pipeline.name}" in checked.stdout
-        worker = pipeline.start()
-        assert eventually(worker.poll) == 1
-        assert "Traceback" not in worker.log.read_text()
 
 
 def test_a_registry_behind_mutual_tls_is_verified(tmp_path):

@@ -1,0 +1,75 @@
+# Every worker reports the whole pipeline's series alike, so those are taken with max.
+groups:
+  - name: weakstream
+    rules:
+      - alert: WeakstreamDown
+        expr: >-
+          max by (pipeline) (last_over_time(weakstream_worker_ready[1d])) >= 0
+          unless max by (pipeline) (weakstream_worker_ready) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "No worker of {{ $labels.pipeline }} is processing"
+          description: Read the workers' logs, and run `weakstream check`.
+
+      - alert: WeakstreamWorkerStuck
+        expr: weakstream_worker_healthy == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "A worker of {{ $labels.pipeline }} is stuck"
+          description: Restart it. Another worker takes over from its last commit.
+
+      - alert: WeakstreamFallingBehind
+        expr: >-
+          sum by (pipeline) (weakstream_worker_lag{role="features"}) > 100000
+          and sum by (pipeline) (delta(weakstream_worker_lag{role="features"}[10m])) >= 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pipeline }} has a backlog that is not shrinking"
+          description: Add workers, or look in their logs for a registry that is down.
+
+      - alert: WeakstreamNoEvents
+        expr: max by (pipeline) (increase(weakstream_events_total[30m])) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pipeline }} has read no event for half an hour"
+          description: Look at the producers, and in the workers' logs for a registry that is down.
+
+      - alert: WeakstreamDeadLetters
+        expr: >-
+          max by (pipeline) (rate(weakstream_dead_letters_total[10m]))
+          > 0.01 * max by (pipeline) (rate(weakstream_events_total[10m]))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pipeline }} refuses over 1% of its input"
+          description: "`weakstream tail dead-letters` gives each cause."
+
+      - alert: WeakstreamLabelsNotJoining
+        expr: >-
+          max by (pipeline, kind)
+          (weakstream_problem{kind=~"no_label_joins|window_too_short|labels_unmatched"}) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Labels of {{ $labels.pipeline }} miss their events: {{ $labels.kind }}"
+          description: "`weakstream check` compares their ids and delays with the settings."
+
+      - alert: WeakstreamAccuracyFell
+        expr: max by (pipeline) (weakstream_problem{kind="accuracy_fell"}) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The rolling accuracy of {{ $labels.pipeline }} is well below its usual level"
+          description: The stream may have drifted. More labels, or a larger budget, speed recovery.
+
+      - alert: WeakstreamQueriesUnanswered
+        expr: max by (pipeline) (weakstream_problem{kind="queries_unanswered"}) == 1
+        for: 1d
+        labels: {severity: info}
+        annotations:
+          summary: "Nobody answers the queries of {{ $labels.pipeline }}"
+          description: "`weakstream annotate` serves them to annotators."

@@ -1,0 +1,151 @@
+"""No container runs here: the files meet their own linters, and what they name must exist.
+
+`.ci/tools` installs the linters.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+import yaml
+
+from pipeline.cli import main
+from pipeline.kafka.reporter import Reporter
+from pipeline.monitor import advice
+from pipeline.monitor.history import History
+from pipeline.monitor.prometheus import Exposition
+from pipeline.monitor.view import READ, view
+from pipeline.process import GRACE_SECONDS
+from pipeline.settings import Settings
+from schemas import AvroCodec, Record
+from tests.estate.support import setting_names
+
+ROOT = Path(__file__).parents[2]
+DEPLOY = ROOT / "deploy"
+DASHBOARD, ALERTS = DEPLOY / "monitoring/dashboard.json", DEPLOY / "monitoring/alerts.yaml"
+WEB = Settings.of().web
+
+
+@pytest.fixture(scope="module")
+def run(needs):
+    def output(program, *words, **variables):
+        needs(program)
+        done = subprocess.run(
+            [program, *words], capture_output=True, text=True, env=os.environ | variables
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return output
+
+
+@pytest.fixture(scope="module")
+def services(run):
+    words = "--file", DEPLOY / "compose/compose.yaml", "config", "--format", "json"
+    return json.loads(run("docker-compose", *words, WEAKSTREAM_WEB__TOKEN="token"))["services"]
+
+
+@pytest.fixture(scope="module")
+def manifests(run):
+    return run("kustomize", "build", DEPLOY / "kubernetes")
+
+
+def test_the_dockerfile_and_the_scripts_pass_their_linters(run):
+    run("hadolint", DEPLOY / "Dockerfile")
+    run("shellcheck", "--severity=warning", DEPLOY / "local-kafka", ROOT / ".ci/tools")
+    assert re.search(r"^USER [1-9]\d*$", (DEPLOY / "Dockerfile").read_text(), re.MULTILINE)
+
+
+def test_the_stack_is_whole_and_published_on_loopback_only(services):
+    ours = {name: service for name, service in services.items() if "build" in service}
+    assert services.keys() - ours.keys() == {"kafka", "registry", "prometheus", "grafana"}
+    assert [service["command"] for service in ours.values()] == [["annotate"], ["run"], ["run"]]
+    assert {"annotate", "run"} <= set(main.list_commands(None))
+    for service in services.values():
+        assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", ()))
+        mounted = (v["source"] for v in service.get("volumes", ()) if v["type"] == "bind")
+        assert all(Path(source).is_file() for source in mounted)
+    assert ours["worker-1"]["ports"][0]["target"] == WEB.port
+    assert ours["desk"]["ports"][0]["target"] == WEB.desk_port
+    bootstrap = Settings.load(DEPLOY / "compose/weakstream.toml").kafka.bootstrap
+    assert f"://{bootstrap}" in services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
+
+
+def test_the_manifests_fit_the_kubernetes_schemas(run, manifests, tmp_path):
+    (tmp_path / "all.yaml").write_text(manifests)
+    report = run("kubernetes-validate", "--strict", tmp_path / "all.yaml")
+    assert report.count("passed for resource") == manifests.count("\nkind: ") == 6
+
+
+def test_pods_have_probes_and_time_to_stop(manifests):
+    found = [m for m in yaml.safe_load_all(manifests) if m["kind"] == "Deployment"]
+    ports = {}
+    for pod in (deployment["spec"]["template"]["spec"] for deployment in found):
+        [container] = pod["containers"]
+        assert pod["terminationGracePeriodSeconds"] > GRACE_SECONDS
+        assert pod["securityContext"]["runAsNonRoot"]
+        assert {"startupProbe", "livenessProbe", "readinessProbe"} <= container.keys()
+        assert container["image"].endswith(f"/weakstream:{version('weakstream')}")
+        assert pod["volumes"][0]["configMap"]["name"].startswith("weakstream-")
+        ports[container["args"][0]] = container["ports"][0]["containerPort"]
+    assert ports == {"run": WEB.port, "annotate": WEB.desk_port}
+    assert Settings.load(DEPLOY / "kubernetes/weakstream.toml").name == "weakstream"
+
+
+def test_every_variable_is_a_setting():
+    known = {"WEAKSTREAM_" + name.upper().replace(".", "__") for name in setting_names()}
+    texts = "".join(path.read_text() for path in DEPLOY.rglob("*") if path.is_file())
+    named = set(re.findall(r"WEAKSTREAM_\w+", texts)) - {"WEAKSTREAM_CONFIG"}
+    assert named and named <= known
+
+
+def test_every_metric_and_label_exists():
+    figures = view(Settings.of(), History(AvroCodec(Record.METRIC)), 0)
+    served = Exposition("name", Reporter("worker"), figures)
+    labels = {
+        family.name + "_total" * (family.type == "counter"): {"instance", *family._labelnames}
+        for family in served.collect()
+    }
+    panels = json.loads(DASHBOARD.read_text())["panels"]
+    [group] = yaml.safe_load(ALERTS.read_text())["groups"]
+    queries = [part["expr"] for part in group["rules"] + [t for p in panels for t in p["targets"]]]
+    for query in queries:
+        names = re.findall(r"weakstream_\w+", query)
+        grouped = re.findall(r"\w+", " ".join(re.findall(r"by \((.*?)\)", query)))
+        matched = dict(re.findall(r'(\w+)=~?"(.*?)"', query))
+        assert names and set(names) <= labels.keys(), query
+        assert all({*grouped, *matched} <= labels[name] for name in names), query
+        for label, known in {"kind": advice.KINDS, "role": READ}.items():
+            assert label not in matched or set(matched[label].split("|")) <= set(known), query
+
+
+def test_prometheus_takes_its_settings_and_the_alerts_fire_when_they_should(run, tmp_path):
+    shutil.copy(ALERTS, tmp_path)
+    (tmp_path / "token").write_text("token")
+    text = (DEPLOY / "compose/prometheus.yaml").read_text()
+    (tmp_path / "prometheus.yaml").write_text(text.replace("/run/secrets", str(tmp_path)))
+    run("promtool", "check", "config", tmp_path / "prometheus.yaml")
+    run("promtool", "test", "rules", Path(__file__).with_name("alerts.test.yaml"))
+
+
+def test_the_dashboards_queries_parse_and_its_panels_do_not_overlap(run, tmp_path):
+    panels = json.loads(DASHBOARD.read_text())["panels"]
+    queries = [target["expr"] for panel in panels for target in panel["targets"]]
+    rules = [
+        {"record": f"panel:{n}", "expr": query.replace("$__rate_interval", "1m")}
+        for n, query in enumerate(queries)
+    ]
+    (tmp_path / "rules.yaml").write_text(json.dumps({"groups": [{"name": "all", "rules": rules}]}))
+    run("promtool", "check", "rules", tmp_path / "rules.yaml")
+    cells = [
+        (box["x"] + x, box["y"] + y)
+        for box in (panel["gridPos"] for panel in panels)
+        for x in range(box["w"])
+        for y in range(box["h"])
+    ]
+    assert len(set(cells)) == len(cells) and max(cells)[0] < 24
