@@ -13,7 +13,8 @@ GRACE_SECONDS = 20
 def log_to_stderr(level: int = logging.INFO) -> None:
     logging.basicConfig(level=logging.ERROR, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("weakstream").setLevel(level)
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it logs each retry as an error
+    for library in ("aiokafka", "faust.transport", "mode", "pipeline.kafka.faust_batches"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)  # retries are logged as errors
 
 
 def calm_the_collector() -> None:

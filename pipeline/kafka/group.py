@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, TopicPartition
-from confluent_kafka.admin import OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from pipeline.errors import Refusal
 from pipeline.kafka import clients, topics
@@ -26,6 +26,10 @@ class Group:
         self.settings = settings
         self.admin = clients.admin(settings)
 
+    def reconnect(self) -> None:
+        """A client that has lived through a broker's restart may never find the group again."""
+        self.admin = AdminClient(clients.options(self.settings))
+
     def prepare(self) -> None:
         topics.create(self.admin, self.settings)
 
@@ -40,7 +44,7 @@ class Group:
         """The workers that are in the group now."""
         name = self.settings.name
         described = self.admin.describe_consumer_groups([name], request_timeout=TIMEOUT)
-        if (error := described[name].exception()) and _is_unknown_group(error):
+        if (error := described[name].exception(2 * TIMEOUT)) and _is_unknown_group(error):
             return set()
         return {member.client_id for member in described[name].result().members}
 
@@ -70,7 +74,7 @@ class Group:
         name = self.settings.name
         asked = ConsumerGroupTopicPartitions(name, [TopicPartition(*p) for p in partitions])
         listed = self.admin.list_consumer_group_offsets([asked], request_timeout=TIMEOUT)
-        found = listed[name].result().topic_partitions
+        found = listed[name].result(2 * TIMEOUT).topic_partitions
         return {(tp.topic, tp.partition): tp.metadata or "" for tp in found if tp.offset >= 0}
 
     def trim(self, checkpoints: Mapping[Partition, int]) -> None:
@@ -80,7 +84,7 @@ class Group:
             since = OffsetSpec.for_timestamp(max(int(time.time() * 1000) - keep, 0))
             asked = {TopicPartition(*partition): since for partition in ends}
             for tp, found in self.admin.list_offsets(asked, request_timeout=TIMEOUT).items():
-                if (offset := found.result().offset) >= 0:
+                if (offset := found.result(2 * TIMEOUT).offset) >= 0:
                     ends[tp.topic, tp.partition] = min(ends[tp.topic, tp.partition], offset)
         cuts = [TopicPartition(*partition, offset) for partition, offset in ends.items()]
         for deleted in self.admin.delete_records(cuts, request_timeout=TIMEOUT).values():

@@ -17,7 +17,7 @@ from pipeline.kafka.recovery import recover
 from pipeline.kafka.reporter import Reporter
 from pipeline.kafka.tasks import SourceTask, StageTask, Task
 from pipeline.kafka.transactions import Membership, Transactions, Write
-from pipeline.settings import OUTPUTS
+from pipeline.settings import OUTPUTS, ROLES
 from pipeline.stages.batch import Output
 from pipeline.stages.clock import IDLE
 from pipeline.stages.intake import Intake, Read
@@ -74,6 +74,8 @@ class Runner:
 
         self._transactions.open()
         counts = self._group.partition_counts()
+        if missing := [self._settings.topic(role) for role in ROLES if role not in counts]:
+            raise TimeoutError(f"Kafka does not list {', '.join(missing)}")
         self._intake = Intake(self._settings, counts)
         if new := [partition for partition in assigned if partition not in self._tasks]:
             self._tasks |= self._recover(new, counts, check)
@@ -82,6 +84,7 @@ class Runner:
     def forget(self) -> None:
         """Drops all state, when it may differ from what Kafka has committed."""
         self._tasks, self._writes = {}, []
+        self._group.reconnect()
 
     def forget_sources(self) -> None:
         """Drops intake's state alone, after a read that it could not finish."""

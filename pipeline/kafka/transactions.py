@@ -1,8 +1,10 @@
 """One worker's Kafka transactions, fenced by its place in the consumer group."""
 
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future
 from itertools import repeat
+from threading import Thread
 from typing import NamedTuple
 
 from confluent_kafka import Producer, TopicPartition
@@ -63,6 +65,8 @@ class Transactions:
                 "delivery.report.only.error": True,
                 "linger.ms": 100,  # the flush sends at once
                 "retry.backoff.ms": 5,
+                # Bootstrapping again drops requests in flight. A new producer follows any error.
+                "metadata.recovery.strategy": "none",
                 "batch.num.messages": 100_000,
                 "partitioner": "murmur2_random",  # as Java's clients do
             },
@@ -86,6 +90,20 @@ class Transactions:
         if producer.flush(TIMEOUT):
             raise TimeoutError("Kafka did not take the transaction's records in time")
         done = [TopicPartition(*where, offset, self._worker) for where, offset in offsets.items()]
-        producer.send_offsets_to_transaction(done, membership.to_bytes(), TIMEOUT)
+        _in_time(lambda: producer.send_offsets_to_transaction(done, membership.to_bytes(), TIMEOUT))
         producer.commit_transaction(TIMEOUT)
         self._producer = producer
+
+
+def _in_time(call: Callable[[], None]) -> None:
+    """Enforces TIMEOUT on a call that librdkafka may never end if the broker restarts under it."""
+    outcome: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    outcome.result(TIMEOUT)

@@ -156,7 +156,7 @@ class Worker:
             check()
         except Abandoned:
             await asyncio.sleep(0.1)
-        except KafkaException as error:
+        except (KafkaException, TimeoutError) as error:
             self._start_over(error)
             await asyncio.sleep(RETRY_SECONDS)
         else:

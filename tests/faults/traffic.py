@@ -1,0 +1,58 @@
+"""The harness's producers and annotator, which go on through every fault."""
+
+import threading
+import time
+from contextlib import closing
+
+import numpy as np
+from confluent_kafka import Consumer, TopicPartition
+
+from tests.support.broker import QUIET
+
+STREAMS = ("north", "south", "east")
+START, DELAY = 1_700_000_000_000, 100
+
+
+class Traffic(threading.Thread):
+    """A quarter of the events get a label, and a tenth of those labels are sent twice."""
+
+    def __init__(self, deployment, events, seed):
+        super().__init__(daemon=True)
+        rng = np.random.default_rng(seed)
+        self.deployment, self.total = deployment, events
+        self.y = rng.integers(3, size=events)
+        self.X = (rng.normal(size=(events, 8)) + self.y[:, None]).astype(np.float32)
+        self.streams = rng.choice(STREAMS, events).tolist()
+        draw = rng.random(events)
+        self.copies = (draw < 0.25).astype(int) + (draw < 0.025)
+        self.sent, self.rate, self.answered = 0, 0.0, set()
+        self.ended = threading.Event()
+
+    def run(self):
+        deployment = self.deployment
+        options = {"bootstrap.servers": deployment.broker.bootstrap, "group.id": "annotator"}
+        with closing(Consumer(options | QUIET | {"enable.auto.commit": False})) as queries:
+            queries.assign([TopicPartition(deployment.topic("queries"), 0, 0)])
+            last = time.monotonic()
+            while not self.ended.is_set():
+                self._answer([m.value() for m in queries.consume(1000, 0.2) if not m.error()])
+                elapsed, last = time.monotonic() - last, time.monotonic()
+                self._send(min(self.total, self.sent + min(int(self.rate * elapsed), 20_000)))
+
+    def _label(self, n):
+        identity = {"id": str(n), "stream": self.streams[n]}
+        return identity | {"timestamp": START + n + DELAY, "label": f"class {self.y[n]}"}
+
+    def _send(self, stop):
+        numbers = range(self.sent, stop)
+        events = [self._label(n) | {"timestamp": START + n, "features": self.X[n]} for n in numbers]
+        self.deployment.send("features", events)
+        self.deployment.send(
+            "labels", [self._label(n) for n in numbers for _ in range(self.copies[n])]
+        )
+        self.sent = stop
+
+    def _answer(self, values):
+        asked = self.deployment.codec("queries").decode(values).batch["id"].to_pylist()
+        self.deployment.send("answers", [self._label(int(id_)) for id_ in asked])
+        self.answered.update(map(int, asked))
