@@ -106,7 +106,7 @@ class AvroCodec(Codec):
             raise ValueError(
                 f"not a {self.record.value} in Avro's single-object encoding: it starts with "
                 f"{strangers.pop().hex()}, not {self.header.hex()} "
-                '(for JSON, set topics.format = "json"; '
+                '(for JSON, set topics.format = "json"; for a registry\'s framing, registry.url; '
                 "for records of your own, run `weakstream init`)"
             )
         return self._bodies.decode(values, skip=size)

@@ -50,7 +50,8 @@ class Draft:
         self._survey({role: sample for role, sample in samples.items() if sample}, schema_files)
         self.mappings = {role: dict(survey.reading) for role, survey in self._surveys.items()}
         self.other_labels: list[str] = []
-        self.left_out: dict[str, str] = {}
+        self.other_ids: list[str] = []
+        self.left_out: dict[str, list[str]] = {}
         self._map_ids()
         self._map_times()
         if "labels" in self.mappings:
@@ -105,7 +106,11 @@ class Draft:
                 self.format = "json"
 
     def _map_ids(self) -> None:
-        shared = guesses.shared_id(self._ids["features"], self._ids["labels"])
+        shared = guesses.shared_ids(self._ids["features"], self._ids["labels"])
+        if "features" in self.mappings and shared:
+            ids = self._ids["features"]
+            rivals = (place for place, _ in shared if not ids[place].equals(ids[shared[0][0]]))
+            self.other_ids = list(dict.fromkeys(rivals))
         for n, role in enumerate(("features", "labels")):
             if role in self.mappings:
                 if not self._ids[role]:
@@ -113,7 +118,7 @@ class Draft:
                         f"no field, key or header in {self._base.topic(role)} differs from record "
                         "to record as an id would; write the mapping by hand"
                     )
-                self.mappings[role]["id"] = shared[n] if shared else next(iter(self._ids[role]))
+                self.mappings[role]["id"] = shared[0][n] if shared else next(iter(self._ids[role]))
 
     def _map_times(self) -> None:
         """Both topics need one kind of clock, so if either has no time, both use Kafka's."""

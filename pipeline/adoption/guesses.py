@@ -6,17 +6,18 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.adoption.survey import Profile
+from pipeline.adoption.survey import Profile, words_of
 
 MAX_CATEGORIES = 32
+MAX_IDS = 10  # places of each topic that are compared
 ID_WORDS = {"id", "key", "uuid", "guid", "serial", "ref"}
 LABEL_WORDS = {"label", "class", "target", "outcome", "result", "verdict", "grade", "is", "y"}
 
 
 class Features(NamedTuple):
     settings: dict[str, Any]
-    left_out: dict[str, str]
-    """Each place that is not learned from, with the reason."""
+    left_out: dict[str, list[str]]
+    """The places that are not learned from, by the reason."""
 
 
 def possible_ids(profiles: Sequence[Profile]) -> dict[str, pa.Array]:
@@ -32,14 +33,26 @@ def possible_ids(profiles: Sequence[Profile]) -> dict[str, pa.Array]:
     return {profile.place: profile.distinct for profile in found}
 
 
-def shared_id(events: dict[str, pa.Array], labels: dict[str, pa.Array]) -> tuple[str, str] | None:
-    """The place in each topic that has the most values in common with the other."""
+def shared_ids(events: dict[str, pa.Array], labels: dict[str, pa.Array]) -> list[tuple[str, str]]:
+    """Pairs of places with many values in common, the likeliest first.
+
+    Any two counters overlap, so among those the names decide, and then being a key.
+    """
     common = {
         (event, label): pc.is_in(theirs, ours).true_count
-        for event, ours in list(events.items())[:10]
-        for label, theirs in list(labels.items())[:10]
+        for event, ours in list(events.items())[:MAX_IDS]
+        for label, theirs in list(labels.items())[:MAX_IDS]
     }
-    return max(common, key=common.__getitem__) if any(common.values()) else None
+    most = max(common.values(), default=0)
+    pairs = [pair for pair, count in common.items() if count > most / 2]
+    keys = [ours for place, ours in events.items() if place.startswith("$key")]
+
+    def doubt(pair: tuple[str, str]) -> tuple[int, bool, int]:
+        event, label = pair
+        alike = (set(words_of(event)) & set(words_of(label))) - ID_WORDS
+        return -len(alike), not any(map(events[event].equals, keys)), -common[pair]
+
+    return sorted(pairs, key=doubt)
 
 
 def time_of(profiles: Sequence[Profile]) -> dict[str, str]:
@@ -56,7 +69,7 @@ def label_of(profiles: Sequence[Profile], taken: str, event_places: set[str]) ->
         key=lambda p: (
             len(p.distinct) > max(len(p.records) / 2, MAX_CATEGORIES),
             p.place.startswith(("$key", "$header")),
-            not LABEL_WORDS.intersection(p.words),
+            not LABEL_WORDS.intersection(words_of(p.place)),
             len(p.distinct) == 1,
             p.place in event_places,
             len(p.distinct),
@@ -66,31 +79,44 @@ def label_of(profiles: Sequence[Profile], taken: str, event_places: set[str]) ->
 
 
 def features_of(profiles: Sequence[Profile], taken: set[str], label: str | None) -> Features:
-    numbers, arrays, categories, left_out = [], {}, {}, {}
+    numbers, arrays, categories = [], {}, {}
+    left_out: dict[str, list[str]] = {}
     for profile in profiles:
         place = profile.place
         if place in taken or place.startswith(("$key", "$header")):
             continue
-        is_number = profile.is_number and not _is_named_id(profile)
-        if place == label:
-            left_out[place] = "named as the label is, so it may give the answer away"
-        elif not len(profile.column):
-            left_out[place] = "always null"
-        elif profile.time:
-            left_out[place] = "a time"
+        if reason := _why_not_learned(profile, label):
+            left_out.setdefault(reason, []).append(place)
         elif profile.length:
             arrays[place] = profile.length
-        elif pa.types.is_nested(profile.column.type):
-            left_out[place] = "not an array of numbers of one length"
-        elif is_number:
+        elif _is_quantity(profile):
             numbers.append(place)
-        elif 0 < len(profile.distinct) <= min(MAX_CATEGORIES, len(profile.texts) / 2):
-            categories[place] = sorted(profile.distinct.to_pylist())
         else:
-            left_out[place] = f"{len(profile.distinct):,} different values"
+            categories[place] = sorted(profile.distinct.to_pylist())
     found = {"numbers": numbers, "arrays": arrays, "categories": categories}
     return Features({name: places for name, places in found.items() if places}, left_out)
 
 
+def _why_not_learned(profile: Profile, label: str | None) -> str | None:
+    if not len(profile.column):
+        return "always null"
+    if label and profile.place.rpartition(".")[2] == label.rpartition(".")[2]:
+        return "named like the label, which may give the answer away"
+    if pa.types.is_nested(profile.column.type):
+        return None if profile.length else "not an array of numbers of one length"
+    if profile.time:
+        return "a time"
+    if profile.column.type == pa.string() and len(profile.distinct) == 1 < len(profile.texts):
+        return "always the same"
+    if _is_quantity(profile):
+        return "a counter" if profile.is_counter else None
+    is_category = 0 < len(profile.distinct) <= min(MAX_CATEGORIES, len(profile.texts) / 2)
+    return None if is_category else "an id or free text"
+
+
+def _is_quantity(profile: Profile) -> bool:
+    return profile.is_number and not _is_named_id(profile)
+
+
 def _is_named_id(profile: Profile) -> bool:
-    return bool(ID_WORDS.intersection(profile.words[-1:]))
+    return bool(ID_WORDS.intersection(words_of(profile.place)[-1:]))

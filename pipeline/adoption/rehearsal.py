@@ -28,7 +28,7 @@ def admitted(settings: Settings, role: str, records: Sequence[RawRecord]) -> Dec
 
 def delays(features: pa.RecordBatch, labels: pa.RecordBatch) -> Array:
     """For each label that has an event, how many milliseconds after it the label is stamped."""
-    times = {}
+    times: dict[tuple[str, str | None], int] = {}
     for id_, stream, stamp in _rows(features):
         times[id_, stream] = times[id_, None] = stamp
     found = [stamp - times[i, s] for i, s, stamp in _rows(labels) if (i, s) in times]

@@ -30,18 +30,22 @@ YEAR_2001 = 10**12
 TIME_WORDS = {"at", "date", "datetime", "epoch", "ms", "t", "time", "timestamp", "ts", "when"}
 
 
+def words_of(place: str) -> list[str]:
+    """Of its last name.
+
+    >>> words_of("order.placedAt"), words_of("TX_ID")
+    (['placed', 'at'], ['tx', 'id'])
+    """
+    name = place.rpartition(".")[2]
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*", name)]
+
+
 @dataclass
 class Profile:
     """One place in the sampled records."""
 
     place: str
     records: Records
-
-    @cached_property
-    def words(self) -> list[str]:
-        """Of its last name: `order.placedAt` has "placed" and "at"."""
-        name = self.place.rpartition(".")[2]
-        return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*", name)]
 
     @cached_property
     def column(self) -> pa.Array:
@@ -62,6 +66,17 @@ class Profile:
         return self._converts(as_number) is not None
 
     @cached_property
+    def is_counter(self) -> bool:
+        """Whole numbers that never repeat, and rise with the Kafka stamps."""
+        if not pa.types.is_integer(self.column.type) or len(self.column.unique()) < len(
+            self.records
+        ):
+            return False
+        [stamps] = self.records.find("$timestamp")
+        steps = np.diff(self.column.take(pc.sort_indices(stamps)).to_numpy())
+        return len(steps) >= GLANCE and bool(np.mean(steps > 0) > MOST)
+
+    @cached_property
     def length(self) -> int | None:
         """If it is an array of numbers that nearly always has one length."""
         kind = self.column.type
@@ -75,7 +90,7 @@ class Profile:
     @cached_property
     def time(self) -> tuple[dict[str, str], float] | None:
         """If it is a time: what reading it needs, and its median distance from the Kafka stamp."""
-        if self.is_number and not TIME_WORDS.intersection(self.words):
+        if self.is_number and not TIME_WORDS.intersection(words_of(self.place)):
             return None
         ways: list[dict[str, str]] = [{}, {"time_zone": "UTC"}]
         if self.is_number:

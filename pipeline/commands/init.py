@@ -55,7 +55,10 @@ def command(
     from pipeline.adoption.draft import Draft, sample_inputs
 
     schemas = {"features": features_schema, "labels": labels_schema}
-    text = Draft(settings, sample_inputs(settings), schemas).text()
+    samples = sample_inputs(settings)
+    for role in (role for role, sample in samples.items() if not sample):
+        click.echo(f"The topic {settings.topic(role)} has no records; see --{role}.", err=True)
+    text = Draft(settings, samples, schemas).text()
     with click.open_file(output, "w", encoding="utf-8", atomic=output != "-") as file:
         file.write(text)
     if output != "-":

@@ -85,7 +85,8 @@ def aiokafka_options(settings: Settings) -> dict[str, Any]:
 def admin(settings: Settings) -> AdminClient:
     """An admin client that has reached the cluster."""
     errors: list[KafkaError] = []
-    client = AdminClient(options(settings) | {"error_cb": errors.append})
+    listening: dict[str, Any] = {"error_cb": errors.append}
+    client = AdminClient(options(settings) | listening)
     for timeout in (1, TIMEOUT):  # a refused login is not tried for long: it may lock the account
         try:
             client.list_topics(timeout=timeout)

@@ -93,7 +93,7 @@ class Registry:
         for reference in schema.references or ():
             if reference.name not in seen and len(seen) < MAX_REFERENCES:
                 seen.add(reference.name)
-                subject, version = reference.subject or "", reference.version or "latest"
+                subject, version = reference.subject or "", reference.version or 1
                 with self._asking():
                     named = _whole(self._client.get_version(subject, version, deleted=True).schema)
                 yield from self._references(named, seen)
@@ -106,7 +106,8 @@ class Registry:
         except Exception as error:  # the client passes on whatever HTTP or a strange reply raises
             denied = getattr(error, "http_status_code", None) in (401, 403)
             mend = "registry.username, its password and its rights" if denied else "registry.url"
-            self._client.clear_caches()  # it keeps even an answer that is no schema
+            # It keeps even an answer that is no schema.
+            self._client.clear_caches()  # type: ignore[no-untyped-call]
             cause = " ".join(str(error).split())[:200] or type(error).__name__
             raise RegistryDown(
                 f"cannot use the Schema Registry at {self._url}: {cause}; check {mend}"

@@ -8,9 +8,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 MILLISECONDS = {"s": 1000, "ms": 1, "us": 1e-3, "ns": 1e-6}
-NUMBER = r"^-?\d+(\.\d+)?$"
-ZONED = r"[T ]\d\d.*(Z|[+-]\d\d(:?\d\d)?)$"
+FLOAT = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
+DATE, CLOCK = r"\d{4}-\d\d-\d\d", r"[T ]\d\d(:\d\d(:\d\d(\.\d{1,9})?)?)?"
+EPOCH = r"^-?\d+(\.\d+)?$"
+LOCAL = rf"^{DATE}({CLOCK})?$"
+ZONED = rf"^{DATE}{CLOCK}(Z|[+-]\d\d(:?\d\d)?)$"
+NO_ZONE = "the time states no zone; set time_zone in the mapping"
 FARTHEST = 2.0**62
+
+
+class Unfit(ValueError):
+    """Says which values will not do, so that nobody has to search for them."""
+
+    def __init__(self, which: pa.BooleanArray, shown: pa.Array, cause: str) -> None:
+        self.which = which.fill_null(False)
+        self.causes = [cause.format(value) for value in shown.filter(which).to_pylist()]
+        super().__init__(self.causes[0])
 
 
 def as_text(column: pa.Array) -> pa.Array:
@@ -33,12 +46,13 @@ def as_number(column: pa.Array) -> pa.Array:
     kind = column.type
     if kind == pa.string():
         text = pc.utf8_trim_whitespace(_valid_text(column))
+        text = pc.if_else(pc.equal(text, ""), None, text)
         try:
-            return pc.if_else(pc.equal(text, ""), None, text).cast(pa.float64())
+            return text.cast(pa.float64())
         except ValueError:
-            raise ValueError(
-                f"{column[0].as_py()!r:.50} is not a number; list the field under categories"
-            ) from None
+            wrong = pc.invert(pc.match_substring_regex(text, FLOAT, ignore_case=True))
+            _refuse(wrong, column, "{!r:.50} is not a number; list the field under categories")
+            raise
     if pa.types.is_nested(kind) or pa.types.is_temporal(kind) or kind == pa.binary():
         raise TypeError("it is not a number")
     return column if pa.types.is_floating(kind) else column.cast(pa.float64(), safe=False)
@@ -48,9 +62,10 @@ def as_vector(column: pa.Array, length: int) -> pa.Array:
     """Lists of exactly this length."""
     if not pa.types.is_list(column.type) or pa.types.is_nested(column.type.value_type):
         raise TypeError("it is not an array of numbers")
-    shortest, longest = pc.min_max(column.value_lengths()).as_py().values()
-    if {shortest, longest} - {length, None}:
-        raise ValueError(f"it has {longest} items, and the mapping says {length}")
+    lengths = column.value_lengths()
+    _refuse(
+        pc.not_equal(lengths, length), lengths, f"it has {{}} items, and the mapping says {length}"
+    )
     if column.type.value_type == pa.float32():
         return column
     return column.cast(pa.list_(pa.float32()), safe=False)
@@ -68,7 +83,7 @@ def as_time(column: pa.Array, unit: str, zone: str | None) -> pa.Array:
         return _written_time(_valid_text(column), unit, zone)
     if pa.types.is_timestamp(kind):
         if kind.tz is None and zone is None:
-            raise TypeError("the time states no zone; set time_zone in the mapping")
+            raise TypeError(NO_ZONE)
         if kind.tz is None:
             column = pc.assume_timezone(column, zone, ambiguous="earliest", nonexistent="latest")
         column, unit = column.view(pa.int64()), kind.unit
@@ -88,24 +103,24 @@ def _written_time(texts: pa.Array, unit: str, zone: str | None) -> pa.Array:
     except ValueError:
         pass
     texts = pc.replace_substring_regex(texts, r"\[.*\]$", "")  # Java adds the zone's name
-    number, zoned = (pc.match_substring_regex(texts, form) for form in (NUMBER, ZONED))
-    forms = {
-        pa.float64(): number,
-        pa.timestamp("ns", "UTC"): zoned,
-        pa.timestamp("ns"): pc.invert(pc.or_(number, zoned)),
-    }
-    times = pa.nulls(len(texts), pa.int64())
-    for kind, wanted in forms.items():
-        if wanted.true_count:
-            try:
-                parsed = pc.if_else(wanted, texts, None).cast(kind)
-            except ValueError:
-                raise ValueError(f"{texts[0].as_py()!r:.50} is not an ISO 8601 time") from None
-            try:
-                times = pc.coalesce(times, as_time(parsed, unit, zone))
-            except TypeError as error:
-                raise ValueError(error) from None  # of these values, not of all text
-    return times
+    number, local, zoned = (pc.match_substring_regex(texts, form) for form in (EPOCH, LOCAL, ZONED))
+    _refuse(
+        pc.invert(pc.or_(number, pc.or_(local, zoned))), texts, "{!r:.50} is not an ISO 8601 time"
+    )
+    if zone is None:
+        _refuse(local, texts, NO_ZONE)
+    forms = {pa.float64(): number, pa.timestamp("ns"): local, pa.timestamp("ns", "UTC"): zoned}
+    times = [
+        as_time(pc.if_else(wanted, texts, None).cast(kind), unit, zone)
+        for kind, wanted in forms.items()
+        if wanted.true_count
+    ]
+    return pc.coalesce(*times)
+
+
+def _refuse(which: pa.BooleanArray, shown: pa.Array, cause: str) -> None:
+    if which.true_count:
+        raise Unfit(which, shown, cause)
 
 
 def _valid_text(column: pa.Array) -> pa.Array:

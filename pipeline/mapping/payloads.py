@@ -1,6 +1,7 @@
 """Decodes keys and values in each format, so that a field can be found in them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, Protocol
 
 import numpy as np
@@ -78,6 +79,20 @@ class PlainPayloads:
             yield above
         for name in {name: 0 for value in values if type(value) is dict for name in value}:
             yield from self.fields((*above, name))
+
+    def numbers(self, above: tuple[str, ...], names: Collection[str]) -> Iterable[np.ndarray]:
+        """A column for each of an object's fields, or none if any value is not a number or null.
+
+        Going record by record, as they lie in memory, is several times faster than `find`.
+        """
+        parents = (p if type(p) is dict else NOTHING for p in self._values(above))
+        values = list(chain.from_iterable(map(parent.get, names) for parent in parents))
+        try:
+            numbers = pa.array(values, pa.float64()).to_numpy(zero_copy_only=False)
+        except (ValueError, TypeError, OverflowError):
+            return ()
+        columns: np.ndarray = numbers.reshape(-1, len(names)).T
+        return columns
 
     def _values(self, names: tuple[str, ...]) -> list[Any]:
         if not names:

@@ -68,16 +68,22 @@ def _features(records: Records, mapping: FeatureMapping) -> pa.Array:
     count, blocks = len(records), []
     if mapping.numbers:
         columns = np.empty((len(mapping.numbers), count), np.float32)
+        plain = records.plain_numbers(mapping.numbers)
         with np.errstate(over="ignore"):
             for column, place in zip(columns, mapping.numbers, strict=True):
-                numbers = records.read(place, as_number, pa.float64())
-                column[:] = numbers.to_numpy(zero_copy_only=False)
+                column[:] = plain[place] if place in plain else _numbers(records, place)
         blocks.append(columns.T)
     blocks += [_vectors(records, place, length) for place, length in mapping.arrays.items()]
     blocks += [_one_hot(records, place, values) for place, values in mapping.categories.items()]
     matrix = blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1)
     offsets = np.arange(count + 1, dtype=np.int32) * matrix.shape[1]
     return pa.ListArray.from_arrays(offsets, matrix.ravel(), Record.FEATURE.type_of("features"))
+
+
+def _numbers(records: Records, place: str) -> np.ndarray:
+    column = records.read(place, as_number, pa.float64())
+    numbers: np.ndarray = column.to_numpy(zero_copy_only=False)
+    return numbers
 
 
 def _vectors(records: Records, place: str, length: int) -> np.ndarray:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.errors import Refusal
+from pipeline.mapping.conversions import Unfit
 from pipeline.mapping.framing import Writers
 from pipeline.mapping.payloads import (
     AvroPayloads,
@@ -44,6 +45,8 @@ def decoders(mapping: RecordMapping, registered: Registered | None) -> dict[str,
             raise Refusal(f"schema_file {path}: {error}") from None
 
     def decoder(form: str, known: Writer | None) -> Decoder:
+        if form == "avro" and not (known or registered):
+            raise Refusal("a mapping needs registry.url, or for values a schema_file, to read Avro")
         if form == "avro":
             return partial(AvroPayloads, writers=Writers(known, registered))
         return partial(PlainPayloads, parse=PARSERS[form])
@@ -97,6 +100,20 @@ class Records:
             return pc.coalesce(*(column.cast(kind) for column in columns))
         return columns[0] if columns else pa.nulls(len(self), kind)
 
+    def plain_numbers(self, places: Sequence[str]) -> dict[str, np.ndarray]:
+        """Those of the places that can be read in one sweep, which suits wide JSON."""
+        families: dict[tuple[str, ...], dict[str, str]] = {}
+        found: dict[str, np.ndarray] = {}
+        if isinstance(self.values, PlainPayloads):
+            for place in places:
+                families.setdefault(steps(place)[:-1], {})[place] = steps(place)[-1]
+            for parent, names in families.items():
+                if parent[:1] == ("$value",):
+                    found |= zip(
+                        names, self.values.numbers(parent[1:], names.values()), strict=False
+                    )
+        return found
+
     def require(self, place: str, column: pa.Array) -> pa.Array:
         if column.null_count:
             self._refuse(column.is_null(), f"field {place!r} is missing")
@@ -106,10 +123,17 @@ class Records:
         self, place: str, column: pa.Array, convert: Callable[[pa.Array], pa.Array]
     ) -> pa.Array | None:
         try:
-            converted, errors = apart(convert, column)
+            return convert(column)
         except (TypeError, NotImplementedError) as error:
             self._refuse(column.is_valid(), f"field {place!r}: {error}")
             return None
+        except Unfit as unfit:
+            errors = dict(
+                zip(pc.indices_nonzero(unfit.which).to_pylist(), unfit.causes, strict=True)
+            )
+            converted = self._convert(place, pc.if_else(unfit.which, None, column), convert)
+        except ValueError:
+            converted, errors = apart(convert, column)
         for index, cause in errors.items():
             self.faults.setdefault(index, f"field {place!r}: {cause}")
         return converted

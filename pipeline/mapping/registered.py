@@ -27,7 +27,7 @@ class RegistryCodec(AvroCodec):
         versions = group([value[:CONFLUENT_BYTES] for value in values])
         if len(versions) <= 1:
             return self._version(versions[0][0] if versions else b"", values)
-        batches, kept, faults = [], [], {}
+        batches, kept, faults = [], [], dict[int, str]()
         for head, places in versions:
             batch, errors = self._version(head, [values[n] for n in places])
             faults |= {int(places[index]): cause for index, cause in errors.items()}

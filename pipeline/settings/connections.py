@@ -74,10 +74,10 @@ class Secured(Section):
 
 
 class Kafka(Secured):
-    bootstrap: str = Field("127.0.0.1:9092", min_length=1)
-    partitions: int = Field(8, ge=1, le=1000)
+    bootstrap: str = Field(default="127.0.0.1:9092", min_length=1)
+    partitions: int = Field(default=8, ge=1, le=1000)
     """Of the samples log when it is created: the most workers that can hold models."""
-    replication: int | None = Field(None, ge=1)
+    replication: int | None = Field(default=None, ge=1)
     """Of topics that Weakstream creates. By default 3, or as many brokers as there are."""
     session_timeout: Duration = 10 * SECOND
     """How long a silent worker keeps its partitions."""

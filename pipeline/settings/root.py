@@ -120,17 +120,6 @@ class Settings(BaseSettings):
         )
         return self
 
-    @model_validator(mode="after")
-    def _avro_has_a_schema(self) -> Self:
-        for role, mapping in self.mapping:
-            if mapping is None or self.registry.url:
-                continue
-            if mapping.format == "avro" and not mapping.schema_file:
-                raise ValueError(f"mapping.{role} needs registry.url or a schema_file to read Avro")
-            if mapping.key_format == "avro":
-                raise ValueError(f"mapping.{role} needs registry.url to read Avro keys")
-        return self
-
 
 INPUTS = ("features", "labels", "answers")
 OUTPUTS = ("predictions", "queries", "closures", "dead_letters", "metrics")

@@ -34,9 +34,9 @@ class Topics(Section):
 
 
 class Features(Section):
-    names: list[str] | None = Field(None, min_length=1, max_length=MAX_FEATURES)
-    count: int | None = Field(None, ge=1, le=MAX_FEATURES)
-    image: str | None = Field(None, pattern=r"^\d+x\d+(x3)?$")
+    names: list[str] | None = Field(default=None, min_length=1, max_length=MAX_FEATURES)
+    count: int | None = Field(default=None, ge=1, le=MAX_FEATURES)
+    image: str | None = Field(default=None, pattern=r"^\d+x\d+(x3)?$")
     """HEIGHTxWIDTH or HEIGHTxWIDTHx3, if annotators should see the features as a picture."""
 
     @model_validator(mode="after")
@@ -58,13 +58,13 @@ class Join(Section):
 
 class Learner(Section):
     kind: Literal["parsnet", "mpart", "parsnet-published"] = "parsnet"
-    seed: int = Field(0, ge=0, lt=2**63)
+    seed: int = Field(default=0, ge=0, lt=2**63)
     encoder: Path | None = None
     start_from: Path | None = None
     """A model file that each new stream's model starts as a copy of."""
     keep_rows: bool = True
-    max_classes: int = Field(256, ge=2, le=1024)
-    max_streams: int = Field(5000, ge=1)
+    max_classes: int = Field(default=256, ge=2, le=1024)
+    max_streams: int = Field(default=5000, ge=1)
 
 
 class Queries(Section):
@@ -72,7 +72,7 @@ class Queries(Section):
     strategy: Literal["explorer", "memory", "random"] | None = None
     """By default, the learner's own choice."""
     expiry: Duration = 7 * DAY
-    max_open: int = Field(20_000, ge=1)
+    max_open: int = Field(default=20_000, ge=1)
     """For the models of one samples partition together; the oldest goes first."""
 
 

@@ -175,7 +175,7 @@ def test_bare_avro_with_numeric_keys_and_labels_as_plain_text(tmp_path):
 
 def test_epoch_seconds_local_times_a_header_id_and_odd_names():
     def event(n):
-        value = {"ts": NOW / 1000 + n, "cpu.load": n / 7, "a\nb = 1": f"t{n // 2}", "$x": "1.5"}
+        value = {"ts": NOW / 1000 + n, "cpu.load": n / 7, "a\nb = 1": f"t{n // 2}", "$x": f"{n}.5"}
         return Raw(json.dumps(value).encode(), headers=(("trace", b"t-%d" % n),))
 
     def label(n):
@@ -187,7 +187,7 @@ def test_epoch_seconds_local_times_a_header_id_and_odd_names():
     assert (features.id, features.time_unit) == ("$header.trace", "s")
     assert features.numbers == ['"cpu.load"', '"$x"']
     assert (labels.label, labels.time_zone, settings.topics.format) == ("is_bad", "UTC", "json")
-    assert "A GUESS" in text and '# Left out: "a\\nb = 1"' in text
+    assert "A GUESS" in text and '#   "a\\nb = 1"' in text
 
 
 @pytest.mark.parametrize("form", ["avro", "json"])
@@ -197,6 +197,19 @@ def test_our_own_records_need_no_mapping(form):
     settings, text = drafted([Raw(value) for value in codec.encode(batch)], [])
     assert (settings.mapping.features, settings.topics.format) == (None, form)
     assert "There were no labels to sample" in text
+
+
+def test_a_change_logs_counters_and_constants_are_neither_the_id_nor_features():
+    def change(n):
+        source = {"txId": n + 1, "lsn": 88 * n + 10**6, "version": "2.5"}
+        row = {"before": None, "source": source, "after": {"reading_id": n, "volts": n % 7}}
+        return Raw(json.dumps(row).encode(), timestamp=NOW + n)
+
+    labels = as_json(*({"readingId": n, "direction": n % 2} for n in range(3, 303, 3)))
+    settings, text = drafted([change(n) for n in range(300)], labels)
+    mapping = settings.mapping.features
+    assert (mapping.id, mapping.numbers) == ("after.reading_id", ["after.volts"])
+    assert """CHECK THAT ID: labels' ids also occur in "source.txId"\n""" in text
 
 
 def test_our_field_names_with_times_in_seconds_still_get_a_mapping():

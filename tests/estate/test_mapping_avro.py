@@ -184,6 +184,11 @@ def test_text_that_is_not_utf8_is_refused(through):
     assert errors == {1: "field 'label': it is not UTF-8 text"}
 
 
+def test_avro_needs_a_schema_from_somewhere():
+    with pytest.raises(Refusal, match=r"needs registry\.url, or for values a schema_file"):
+        read([], "labels", format="avro")
+
+
 def nested(depth, width=1):
     schema = "int"
     for n in range(depth):

@@ -122,12 +122,13 @@ def test_stream_and_fields_pass_through():
         ({"v": 4}, "field 'v': it is not an array of numbers"),
         ({"at": "01/02/2024"}, "field 'at': '01/02/2024' is not an ISO 8601 time"),
         ({"at": "2024-01-02T10:00:00"}, "set time_zone"),
+        ({"at": "2024-13-45T10:00:00Z"}, "field 'at'"),
         ({"at": True}, "field 'at': it is not a time"),
         ({"id": None}, "field 'id' is missing"),
         (b"{oops", "cannot be decoded"),
         (b"[" * 500_000, "recursion limit"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_bad_record_names_its_field_and_costs_no_other(bad, cause):
     good = {"id": 1, "at": "2023-11-14T22:13:20Z", "x": 1, "v": [2, 3]}

@@ -59,7 +59,6 @@ def test_only_the_items_of_a_lone_array_may_be_renamed():
         ({"mapping": {"features": JSON | {"id": "a..b"}}}, "mapping.features.id: 'a..b' is not"),
         ({"mapping": {"features": JSON | {"id": "$offset"}}}, "is none of $value"),
         ({"mapping": {"features": JSON | {"time_zone": "Mars"}}}, "is not a zone"),
-        ({"mapping": {"labels": {"format": "avro"}}}, "needs registry.url or a schema_file"),
         ({"mapping": {"answers": JSON}}, "mapping.answers: there is no such setting"),
         ({"mapping": {"features": JSON}, "features": {"count": 2}}, "makes 1 features, not 2"),
         ({"registry": {"url": "https://me:s3cret@host"}}, "use registry.username"),
