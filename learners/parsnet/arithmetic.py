@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
@@ -20,7 +20,7 @@ LANES = 16
 
 
 def part(**options: Any) -> Callable[[Function], Function]:
-    return register_jitable(_nrt=False, error_model="numpy", **options)  # type: ignore[no-any-return]
+    return register_jitable(_nrt=False, error_model="numpy", **options)
 
 
 # These kernels allocate nothing, so they go without reference counting, which would cost more
@@ -28,9 +28,7 @@ def part(**options: Any) -> Callable[[Function], Function]:
 # `entry`, which is cached with the kernels under it; to Python, those are plain functions.
 entry = compiler(_nrt=False, no_cfunc_wrapper=True)
 kernel = part(fastmath=False, forceinline=False)
-inlined_kernel = part(
-    fastmath=False, forceinline=True
-)  # for those that take a whole state, each row
+inlined_kernel = compiler(inline="always")  # for those that take the whole state: it is large
 summing_kernel = part(fastmath={"reassoc", "contract"}, forceinline=False)
 
 
@@ -89,6 +87,13 @@ def _tile(rows: int, vectors: int) -> Any:
 _tall_tile, _long_tile, _small_tile = _tile(4, 1), _tile(1, 4), _tile(1, 1)
 
 
+def _count_ones(typing: Any, bits: Any) -> Any:
+    return bits(bits), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+count_ones: Any = intrinsic(_count_ones)
+
+
 @kernel
 def multiply(a: Floats, b: Floats, out: Floats, columns: int) -> None:
     """out = a @ b, for the first `columns` rounded up to LANES, which `b` and `out` must hold."""
@@ -105,11 +110,11 @@ def multiply(a: Floats, b: Floats, out: Floats, columns: int) -> None:
 
 
 @summing_kernel
-def dot(a: Floats, b: Floats, count: int) -> float:
-    total = np.float32(0)
+def dot(a: Floats, b: Floats, count: int) -> Any:
+    total: Any = np.float32(0)
     for j in range(count):
         total += a[j] * b[j]
-    return total  # type: ignore[return-value]
+    return total
 
 
 @kernel
@@ -158,11 +163,11 @@ def top_two(values: Floats, count: int) -> tuple[float, float]:
 @kernel
 def softmax(values: Floats, count: int) -> None:
     peak = values[largest(values, count)]
-    total = np.float32(0)
+    total: Any = np.float32(0)
     for j in range(count):
         values[j] = math.exp(max(values[j] - peak, np.float32(-30)))
         total += values[j]
-    scale(values, 1 / total, count)  # type: ignore[arg-type]
+    scale(values, 1 / total, count)
 
 
 @kernel

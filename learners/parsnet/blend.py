@@ -27,9 +27,12 @@ from learners.parsnet.arithmetic import (
 )
 from learners.parsnet.linear import loosen
 
-NETWORK, NEIGHBOURS, SLOW_LINE, FAST_LINE, CLUSTERS = HEADS = range(5)
+NETWORK, NEIGHBOURS, SLOW_LINE, FAST_LINE, CLUSTERS = range(5)
 LEARNED, STARTING, IN_USE = range(3)
 DOUBT = 6.0  # no head puts a class further than this under its favourite
+TEMPER = (
+    0.88  # on the starting weights when they are fallen back on: runs of labels are less evidence
+)
 WANDER = 1e-6  # the variance that a weight gains with each label
 FILED = 509
 
@@ -116,7 +119,9 @@ def reweigh(
     for head in range(heads):
         learned = max(weights[LEARNED, head] + damping * direction[head], 0.0)
         weights[LEARNED, head] = learned
-        weights[IN_USE, head] = learned + tally.caution * (weights[STARTING, head] - learned)
+        weights[IN_USE, head] = learned + tally.caution * (
+            TEMPER * weights[STARTING, head] - learned
+        )
         add_scaled(blend.covariance[head], -damping * direction[head], direction, heads)
 
 

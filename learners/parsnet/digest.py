@@ -75,7 +75,7 @@ def _self_train(state: State, scratch: Scratch) -> None:
         consolidate(net, recipe)
         size.hedging = True
         network.class_gradient(net, recipe, batch, chosen)
-        rate = SELF_RATE * recipe.rate * (1.0 if recipe.keeps_rows else 0.2)
+        rate = SELF_RATE * (recipe.rate if recipe.keeps_rows else recipe.lone_rate)
         network.descend(net, recipe, batch.gradient, rate, 0.0)
         hedge(net, recipe.hedge)
         size.hedging = False

@@ -44,7 +44,7 @@ def note_label(watch: Record, shares: Array, label: int) -> None:
 def persistence(watch: Record) -> float:
     """κ, from 0 for independent labels to nearly 1 for long runs."""
     kappa = (watch.repeats - watch.chance_repeats) / (1.001 - watch.chance_repeats)
-    return min(max(kappa, 0.0), 0.95)  # type: ignore[no-any-return]
+    return min(max(kappa, 0.0), 0.95)
 
 
 @kernel
@@ -66,7 +66,7 @@ def labels_since_drift(watch: Record, recipe: Record, wrong: bool) -> int:
         return 0
     watch.scored, watch.evidence = 0, 0.0
     watch.drifts += 1
-    return watch.labels + 1 - watch.calm_until  # type: ignore[no-any-return]
+    return int(watch.labels + 1 - watch.calm_until)
 
 
 @kernel

@@ -162,7 +162,7 @@ def _alarm(chart: Record, value: float, factor: float, grace: int) -> bool:
     sd = _sd(chart)
     chart.least_mean, chart.least_sd = min(chart.least_mean, chart.mean), min(chart.least_sd, sd)
     limit = chart.least_mean + factor * chart.least_sd
-    return chart.count > grace and sd > 0 and chart.mean + sd >= limit  # type: ignore[no-any-return]
+    return chart.count > grace and sd > 0 and chart.mean + sd >= limit
 
 
 @kernel
@@ -202,4 +202,4 @@ def _prune(net: Network, recipe: Record, worth: Floats) -> int:
                 for row in range(net.planes.shape[1]):
                     net.planes[plane, row, unit] = net.planes[plane, row, size.units]
                     net.planes[plane, row, size.units] = 0
-    return before - size.units  # type: ignore[no-any-return]
+    return int(before - size.units)

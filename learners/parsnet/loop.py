@@ -11,7 +11,7 @@ from learners.parsnet.state import BATCH_ROWS, Scratch, State
 from learners.rows import EVENT, LABEL, PREDICT, UNLABELLED, Rows
 
 # The chores for which the loop stops: they allocate, or are too rare to be compiled into it.
-ROOM, BATCH, DIGEST, RECODE = 1, 2, 4, 8
+ROOM, BATCH, DIGEST, RECODE, SWEEP = 1, 2, 4, 8, 16
 
 RECODE_INTERVAL = 1024
 SWEEP_INTERVAL = 48
@@ -33,7 +33,9 @@ def run(state: State, scratch: Scratch, rows: Rows, gate: Array, start: int) -> 
             add_class(state.net, recipe, state.dice)
         recalled = False
         if op == LABEL:
-            queries.vacate(state.notes, settle(gate[0], key))
+            seat = settle(gate[0], key)
+            if seat >= 0:
+                state.notes.occupied[seat] = False
             recalled = blend.recall(state.blend, key, scratch.opinions, size.classes)
 
         # A late label's row is new too, if there have been more labels than rows.
@@ -88,18 +90,19 @@ def run(state: State, scratch: Scratch, rows: Rows, gate: Array, start: int) -> 
 def _labels_are_scarce(state: State) -> bool:
     clock = state.clock[0]
     gap = max(clock.label_gap, (clock.rows - clock.last_label) / 16)
-    return gap > PLENTY or clock.labels == 0  # type: ignore[no-any-return]
+    return bool(gap > PLENTY or clock.labels == 0)
 
 
 @inlined_kernel
 def _offer(state: State, scratch: Scratch, rows: Rows, gate: Array, i: int) -> None:
     classes, notes = state.net.tally[0].classes, state.notes
     blend.file(state.blend, rows.keys[i], scratch.opinions, classes)
-    region = queries.region_of(scratch.search.code[0], scratch.proba, classes)
-    score = queries.usefulness(notes, region, scratch.proba, classes)
+    signature = queries.sign(notes, scratch.search.code, scratch.work)
+    crowd = queries.crowding(notes, signature, gate[0].seats if gate[0].pending else 0)
+    score = queries.usefulness(scratch.proba, classes, crowd)
     hold, seat = offer(gate[0], rows.keys[i], score, rows.queries)
     if hold:
-        notes.regions[queries.CANDIDATE_SEAT] = region
+        notes.signatures[queries.CANDIDATE_SEAT] = signature
     if seat >= 0:
         queries.occupy(notes, seat)
 
@@ -137,7 +140,7 @@ def _keep_time(state: State, scratch: Scratch, row: Floats, label: int, new: boo
         rehearse(state, scratch)
     if recipe.spreads and clock.rows >= clock.next_sweep and _labels_are_scarce(state):
         clock.next_sweep = clock.rows + min(8 + age // 64, SWEEP_INTERVAL)
-        neighbours.spread(state.graph, scratch.search, state.net.tally[0].classes)
+        clock.chore |= SWEEP
     if new and clock.next_digest - clock.rows < (BATCH_ROWS if recipe.keeps_rows else 1):
         _post(state, row, label, new)
     if clock.rows >= clock.next_digest:

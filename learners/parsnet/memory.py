@@ -52,10 +52,10 @@ def remember(memory: Memory, recipe: Record, row: Floats, label: int) -> int:
         memory.taught[tally.labels % recipe.stored_rows] = slot
         tally.labels += 1
         tally.span = min(tally.span + 1, recipe.labelled_rows)
-    return slot  # type: ignore[no-any-return]
+    return int(slot)
 
 
 @kernel
 def labelled_slot(memory: Memory, recipe: Record, age: int) -> int:
     """The slot of the latest labelled row, at age 0, or of an earlier one within the span."""
-    return memory.taught[(memory.tally[0].labels - 1 - age) % recipe.stored_rows]  # type: ignore[no-any-return]
+    return int(memory.taught[(memory.tally[0].labels - 1 - age) % recipe.stored_rows])

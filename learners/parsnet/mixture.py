@@ -60,7 +60,7 @@ def match(mixture: Mixture, x: Floats) -> int:
         if component.weight > mixture.components[winner].weight:
             winner = m
         if distance < least:
-            nearest, least = m, distance  # type: ignore[assignment]
+            nearest, least = m, float(distance)
     for m in range(mixture.tally[0].size):
         component = mixture.components[m]
         component.weight = component.weight / total if total > 0 else m == nearest
@@ -118,7 +118,7 @@ def _insert(mixture: Mixture, recipe: Record, dice: Array, x: Floats) -> int:
     clear(mixture.counts[m], mixture.counts.shape[1])
     component = mixture.components[m]
     component.support = component.activity = component.age = 1
-    return m  # type: ignore[no-any-return]
+    return int(m)
 
 
 @kernel
@@ -131,7 +131,7 @@ def _knows(mixture: Mixture, label: int) -> bool:
 
 @kernel
 def _is_crowded(mixture: Mixture, winner: int) -> bool:
-    """Vigilance: U_w ≥ ρ Σ U_m, ρ being the share of other centres' coordinates outside w."""
+    """Vigilance: U_w ≥ r Σ U_m, r being the share of other centres' coordinates outside w."""
     size, features = mixture.tally[0].size, mixture.centres.shape[1]
     outside, volume = 0, 0.0
     for m in range(size):
@@ -141,7 +141,7 @@ def _is_crowded(mixture: Mixture, winner: int) -> bool:
                 gap = mixture.centres[m, j] - mixture.centres[winner, j]
                 outside += gap * gap > mixture.variances[winner, j]
     share = outside / ((size - 1) * features) if outside else 0.1
-    return mixture.components[winner].volume >= share * volume  # type: ignore[no-any-return]
+    return bool(mixture.components[winner].volume >= share * volume)
 
 
 @kernel

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 from learners.base import Learner
 from learners.compiled import Array
-from learners.parsnet import digest, loop, paper, queries
+from learners.parsnet import digest, loop, neighbours, paper
 from learners.parsnet.recipe import Recipe, default_recipe, published_recipe
 from learners.parsnet.state import (
     State,
     flatten,
+    layout,
     new_scratch,
     new_state,
     rebuild,
@@ -45,7 +46,7 @@ class ParsNet(Learner):
     @classmethod
     def published(cls, **settings: Any) -> Self:
         """The configuration that reproduces the paper's figures."""
-        return cls(**{"paper": True} | settings)
+        return cls(paper=True, **settings)
 
     def to_torch(self) -> "nn.Module":
         """A frozen copy that maps raw rows, or the encoder's output, to logits for `classes_`."""
@@ -99,14 +100,21 @@ class ParsNet(Learner):
             state.clock["waiting"] = 0
         if chore & loop.RECODE:
             digest.refresh(state, self._scratch)
+        if chore & loop.SWEEP:
+            neighbours.spread(state.graph, self._scratch.search, state.net.tally["classes"][0])
 
     def _release(self, seat: int) -> None:
-        queries.vacate(self._state.notes, seat)
+        if seat >= 0:
+            self._state.notes.occupied[seat] = False
 
     def _dump(self) -> dict[str, Array]:
         return flatten(self._state)
 
     def _restore(self, arrays: dict[str, Array]) -> None:
+        # The kernels check no types, so arrays laid out by another build must not reach them.
+        expected = flatten(new_state(self._recipe(1), 1, 0))
+        if layout(arrays) != layout(expected):
+            raise ValueError("the stored ParsNet is not laid out as this release's is")
         self._adopt(rebuild(arrays))
 
     def _describe(self) -> dict[str, float]:

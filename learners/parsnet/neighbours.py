@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learners.compiled import Array, Floats
+from learners.compiled import Array, Floats, pinned
 from learners.parsnet.arithmetic import (
     add_scaled,
     clear,
     copy,
     dot,
+    entry,
     floats,
     kernel,
     multiply,
@@ -57,6 +58,7 @@ class Search(NamedTuple):
     """Scratch space: one row's code, and its nearest nodes."""
 
     code: Floats
+    """[1, E + 1], ending in 1."""
     distances: Floats
     nearest: Array
     strengths: Floats
@@ -75,8 +77,10 @@ def new_graph(code_size: int, capacity: int) -> Graph:
 
 def new_search(graph: Graph, spreads: bool) -> Search:
     capacity, classes = graph.field.shape
+    code = floats(1, len(graph.codes))
+    code[0, -1] = 1
     return Search(
-        code=floats(1, len(graph.codes)),
+        code=code,
         distances=floats(1, capacity),
         nearest=np.zeros(K, np.int64),
         strengths=floats(K),
@@ -94,7 +98,6 @@ def find(graph: Graph, search: Search, wanted: bool) -> None:
     if not wanted:
         return
     code, distances = search.code[0], search.distances[0]
-    code[length] = 1
     multiply(search.code, graph.codes, search.distances, size)
     norm = dot(code, code, length)
     for node in range(size):
@@ -110,7 +113,7 @@ def find(graph: Graph, search: Search, wanted: bool) -> None:
         step = np.uint32(2**32 - 1)
         for node in range(size):
             step = min(step, np.uint32(keys[node] - floor))
-        node = np.int64(floor + step) % MOST_NODES
+        node = int(floor + step) % MOST_NODES
         floor = np.uint32(floor + step + np.uint32(1))
         if distances[node] < -ABSENT:
             search.nearest[k] = node
@@ -142,15 +145,15 @@ def vote(graph: Graph, search: Search, logits: Floats, classes: int) -> None:
 @kernel
 def link(graph: Graph, search: Search, node: int, label: int, born: int) -> None:
     """Make the row just searched for into `node`, with the field of its neighbours."""
-    tally, entry, classes = graph.tally[0], graph.nodes[node], graph.field.shape[1]
+    tally, this, classes = graph.tally[0], graph.nodes[node], graph.field.shape[1]
     if search.strengths[0] > 0:
         tally.spacing += (search.distances[0, search.nearest[0]] - tally.spacing) / min(born, 100)
     tally.size = max(tally.size, node + 1)
-    entry.label, entry.born = label, born
+    this.label, this.born = label, born
     clear(search.votes, classes)
     total = 1e-9
     for k in range(K):
-        entry.links[k], entry.strengths[k] = search.nearest[k], search.strengths[k]
+        this.links[k], this.strengths[k] = search.nearest[k], search.strengths[k]
         if search.strengths[k] > 0:
             add_scaled(search.votes, search.strengths[k], graph.field[search.nearest[k]], classes)
             total += search.strengths[k]
@@ -190,7 +193,8 @@ def flatten_field(graph: Graph) -> None:
         clear(graph.field[node], graph.field.shape[1])
 
 
-@kernel
+@pinned
+@entry
 def spread(graph: Graph, search: Search, classes: int) -> None:
     """One sweep towards the fixed point. A link lapses when either end is dropped or replaced."""
     size, nodes, field, inflow = graph.tally[0].size, graph.nodes, graph.field, search.inflow
@@ -203,20 +207,20 @@ def spread(graph: Graph, search: Search, classes: int) -> None:
             shares[nodes[node].label] += 1
             labelled += 1
     for node in range(size):
-        entry = nodes[node]
+        this = nodes[node]
         for k in range(K):
-            other, strength = entry.links[k], entry.strengths[k]
-            if entry.awake and nodes[other].awake and nodes[other].born < entry.born:
+            other, strength = this.links[k], this.strengths[k]
+            if this.awake and nodes[other].awake and nodes[other].born < this.born:
                 for c in range(classes):
                     inflow[node, c] += strength * field[other, c]
                     inflow[other, c] += strength * field[node, c]
-                entry.degree += strength
+                this.degree += strength
                 nodes[other].degree += strength
     for node in range(size):
-        entry = nodes[node]
-        if entry.awake and entry.label >= 0:
+        this = nodes[node]
+        if this.awake and this.label >= 0:
             add_scaled(inflow[node], -1 / labelled, shares, classes)
-            inflow[node, entry.label] += 1
+            inflow[node, this.label] += 1
 
     # F is defined up to a constant for each class: take the one that makes its mean zero.
     mean, degrees = shares, 0.0

@@ -96,7 +96,7 @@ def classify(net: Network, plane: int, hidden: Floats, logits: Floats) -> None:
 def decode(net: Network, recipe: Record, hidden: Floats, feature: int) -> float:
     size = net.tally[0]
     total = dot(net.planes[WEIGHTS, feature], hidden, size.units)
-    return sigmoid(total) if recipe.published else size.decoder_gain * total
+    return sigmoid(total) if recipe.published else float(size.decoder_gain * total)
 
 
 @kernel
@@ -145,7 +145,7 @@ def reconstruction_gradient(net: Network, recipe: Record, batch: Batch, rows: in
     for j in range(size.features):
         for i in range(rows):
             add_scaled(batch.gradient[j], batch.clean[i, j], batch.hidden[i], size.units)
-    return size.decoder_gain * agreement / energy  # type: ignore[no-any-return]
+    return float(size.decoder_gain * agreement / energy)
 
 
 @kernel

@@ -6,54 +6,59 @@ import numpy as np
 
 from learners.compiled import Array, Floats
 from learners.gate import MAX_PENDING
-from learners.parsnet.arithmetic import kernel, largest, top_two
+from learners.parsnet.arithmetic import count_ones, kernel, multiply, top_two
 
-REGIONS = 128
-NOWHERE = 0
+AVERSION = 4.0
+BITS = 32
+NEAR = 12  # signatures that differ in this many bits are unrelated; chance is BITS / 2
 CANDIDATE_SEAT = MAX_PENDING
 
 
 class Notes(NamedTuple):
-    regions: Array
-    """The region of each seat's row, and last that of the candidate."""
-    pending: Array
-    """The unanswered queries in each region."""
+    """A query is noted by its signature: the side of each of some random planes that it is on."""
+
+    planes: Floats
+    signatures: Array
+    """Of each seat's row, and last of the candidate."""
+    occupied: Array
 
 
-def new_notes() -> Notes:
-    return Notes(np.zeros(MAX_PENDING + 1, np.uint8), np.zeros(REGIONS, np.int16))
-
-
-@kernel
-def region_of(code: Floats, proba: Floats, classes: int) -> int:
-    """A cell for rows of one predicted class that fall on the same sides of four planes."""
-    cell = largest(proba, classes)
-    for plane in range(4):
-        side = np.float32(0)
-        for e in range(plane, len(code) - 1, 4):
-            side += code[e]
-        cell = 2 * cell + (side > 0)
-    return 1 + cell % (REGIONS - 1)
+def new_notes(code_size: int, offset: float, seed: int) -> Notes:
+    random = np.random.default_rng([seed % 2**64, 1])
+    planes = random.standard_normal((code_size + 1, BITS), np.float32)
+    planes[-1] *= offset
+    return Notes(planes, np.zeros(MAX_PENDING + 1, np.uint32), np.zeros(MAX_PENDING, np.int32))
 
 
 @kernel
-def usefulness(notes: Notes, region: int, proba: Floats, classes: int) -> float:
-    """(1 - the margin between the top two classes) / (1 + the region's unanswered queries)."""
+def sign(notes: Notes, code: Floats, sides: Floats) -> int:
+    """The signature of the one code in `code`. `sides` is scratch space."""
+    multiply(code, notes.planes, sides, BITS)
+    signature = 0
+    for bit in range(BITS):
+        signature |= int(sides[0, bit] > 0) << bit
+    return signature
+
+
+@kernel
+def crowding(notes: Notes, signature: int, seats: int) -> float:
+    """The unanswered queries about rows like this one, each counted by its likeness."""
+    total = np.int32(0)
+    for seat in range(seats):
+        differing = count_ones(np.uint32(notes.signatures[seat] ^ np.uint32(signature)))
+        likeness = max(NEAR - int(differing), 0)
+        total = np.int32(total + notes.occupied[seat] * likeness)
+    return total / NEAR
+
+
+@kernel
+def usefulness(proba: Floats, classes: int, crowd: float) -> float:
+    """(1 - the margin between the top two classes) / (1 + AVERSION * crowd)."""
     first, second = top_two(proba, classes)
-    doubt = 1 - (first - second) if classes > 1 else 1.0
-    return doubt / (1 + notes.pending[region])  # type: ignore[no-any-return]
+    return (1 - (first - second) if classes > 1 else 1.0) / (1 + AVERSION * crowd)
 
 
 @kernel
 def occupy(notes: Notes, seat: int) -> None:
     """The candidate has been asked about."""
-    vacate(notes, seat)
-    notes.regions[seat] = notes.regions[CANDIDATE_SEAT]
-    notes.pending[notes.regions[seat]] += 1
-
-
-@kernel
-def vacate(notes: Notes, seat: int) -> None:
-    if seat >= 0 and notes.regions[seat] != NOWHERE:
-        notes.pending[notes.regions[seat]] -= 1
-        notes.regions[seat] = NOWHERE
+    notes.signatures[seat], notes.occupied[seat] = notes.signatures[CANDIDATE_SEAT], True

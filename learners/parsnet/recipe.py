@@ -11,7 +11,6 @@ NARROW = 16  # up to this many features, a row must cost about two microseconds
 WIDE = 256  # past this many, rows are treated like images
 MOST_STORED_ROWS = 4112  # an odd number of cache lines, so the rows of the codes do not collide
 MOST_STORED_FLOATS = 2**22
-KNOBS = {}
 
 
 class Recipe(NamedTuple):
@@ -49,6 +48,7 @@ class Recipe(NamedTuple):
 
     # Labelled rows
     rate: float = 0.05
+    lone_rate: float = 0.01  # for a step on one row, when none are kept
     decay: float = 1.0
     noise: float = 0.03
     masking: float = 0.0
@@ -57,7 +57,7 @@ class Recipe(NamedTuple):
     replay: float = 2.0  # stored rows replayed for each row that arrives,
     early_replay: float = 300.0  # or for each label this / √labels stored, if that is more,
     most_replay: float = 64.0  # but at most this
-    drift_alarm: float = 5.0  # nats of evidence
+    drift_alarm: float = 7.0  # nats of evidence
 
     # The other heads
     reach: int = 256  # how many of the latest stored rows are searched for neighbours
@@ -109,6 +109,7 @@ def default_recipe(features: int) -> Recipe:
         first_weights=0.3,
         self_masking=0.5,
         rate=0.04,
+        lone_rate=0.035,
         decay=3.0,
         masking=0.2,
         replay=1.0,
@@ -147,4 +148,4 @@ RECIPE = record(**Recipe.__annotations__).dtype
 
 
 def as_record(recipe: Recipe) -> Array:
-    return np.array([tuple(recipe._replace(**KNOBS))], RECIPE)
+    return np.array([tuple(recipe)], RECIPE)

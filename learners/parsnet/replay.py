@@ -1,20 +1,18 @@
 """Training the network on labels: each new one once, and stored ones again and again."""
 
-import math
-
-from learners.parsnet import network
-from learners.parsnet.arithmetic import inlined_kernel, kernel
+from learners.parsnet import drift, network
+from learners.parsnet.arithmetic import inlined_kernel
 from learners.parsnet.chance import corrupt, uniform
 from learners.parsnet.memory import labelled_slot
 from learners.parsnet.standardise import standardise
 from learners.parsnet.state import BATCH_ROWS, Scratch, State
 
 RECENCY = 0.3  # the share of draws that favour young rows
-REDRAWS = 8  # tries to replace a sleeping row with a younger one
+REDRAWS = 8
 AVERAGE_SPAN = 1000  # training rows that the predicting weights average over
 
 
-@kernel
+@inlined_kernel
 def rehearse(state: State, scratch: Scratch) -> None:
     """One step on the new labels and stored ones; with no rows kept, on the one in the batch."""
     recipe, clock, memory, batch = state.recipe[0], state.clock[0], state.memory, scratch.batch
@@ -31,7 +29,7 @@ def rehearse(state: State, scratch: Scratch) -> None:
     network.class_gradient(state.net, recipe, batch, rows)
     # The fewer and the noisier the labels, the smaller the weights should stay.
     decay = recipe.decay * state.watch[0].usual_error / (span + 50) if recipe.keeps_rows else 0.0
-    rate = recipe.rate * math.sqrt(rows / BATCH_ROWS)
+    rate = recipe.rate if recipe.keeps_rows else recipe.lone_rate
     network.descend(state.net, recipe, batch.gradient, rate, decay)
     network.average(state.net, max(rows / AVERAGE_SPAN, 4 / (4 + size.steps)))
     clock.untrained = 0
@@ -40,12 +38,20 @@ def rehearse(state: State, scratch: Scratch) -> None:
 
 @inlined_kernel
 def _draw(state: State) -> int:
-    share = uniform(state.dice)
-    if uniform(state.dice) < RECENCY:
-        share *= share * share
+    """The slot of a stored labelled row, drawn again if it is asleep or its class is too common.
+
+    Where labels come in runs, the past shares of the classes say little of the next run. So the
+    longer the runs, the more evenly the classes are replayed.
+    """
+    recipe, memory, classes = state.recipe[0], state.memory, state.net.tally[0].classes
+    evenness, oldest = drift.persistence(state.watch[0]), float(memory.tally[0].span)
     for _ in range(REDRAWS):
-        slot = labelled_slot(state.memory, state.recipe[0], int(share * state.memory.tally[0].span))
-        if len(state.basis) == 0 or state.graph.nodes[slot].awake:
+        youth = uniform(state.dice)
+        age = oldest * (youth**3 if uniform(state.dice) < RECENCY else youth)
+        slot = labelled_slot(memory, recipe, int(age))
+        commonness = 3 * classes * state.shares[memory.entries[slot].label]
+        if len(state.basis) and not state.graph.nodes[slot].awake:
+            oldest = age
+        elif evenness < 0.1 or uniform(state.dice) * commonness**evenness < 1:
             break
-        share *= uniform(state.dice)
     return slot

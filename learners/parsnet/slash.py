@@ -70,9 +70,9 @@ def consolidate(net: Network, recipe: Record) -> None:
         if square > peak * peak:
             peak = max(peak, importance[largest(importance, size.units)])
     if peak > (MOST_IMPORTANCE if recipe.published else 1):
-        factor = 1 / math.sqrt(norm) if recipe.published else 1 / peak
+        factor = 1 / math.sqrt(norm) if recipe.published else 1 / float(peak)
         for row in range(rows):
-            scale(planes[IMPORTANCE, row], factor, size.units)  # type: ignore[arg-type]
+            scale(planes[IMPORTANCE, row], factor, size.units)
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 
 from learners.compiled import Array, Floats
 from learners.parsnet.arithmetic import LANES, floats, in_lanes, record
-from learners.parsnet.blend import HEADS, Blend, new_blend
+from learners.parsnet.blend import Blend, new_blend
 from learners.parsnet.chance import new_dice
 from learners.parsnet.clusters import Clusters, new_clusters
 from learners.parsnet.drift import new_watch
@@ -17,7 +17,7 @@ from learners.parsnet.memory import Memory, new_memory
 from learners.parsnet.mixture import Mixture, new_mixture
 from learners.parsnet.neighbours import Graph, Search, new_graph, new_search
 from learners.parsnet.network import Batch, Network, new_batch, new_network
-from learners.parsnet.queries import Notes, new_notes
+from learners.parsnet.queries import BITS, Notes, new_notes
 from learners.parsnet.recipe import Recipe, as_record
 from learners.parsnet.standardise import Scaler, new_scaler
 from learners.parsnet.subspace import CODE_SIZE, new_basis
@@ -87,13 +87,12 @@ class Scratch(NamedTuple):
 
 
 def new_state(recipe: Recipe, features: int, seed: int) -> State:
-    stored = as_record(recipe)
-    recipe = Recipe(*stored[0].item())
     trust = [recipe.trust_network, recipe.trust_neighbours]
     trust += [recipe.trust_slow, recipe.trust_fast][: recipe.lines]
     trust += [recipe.trust_clusters] * recipe.tracks
-    state = State(
-        recipe=stored,
+    code_size = min(features, CODE_SIZE)
+    return State(
+        recipe=as_record(recipe),
         clock=np.zeros(1, CLOCK),
         dice=new_dice(seed),
         scaler=new_scaler(features),
@@ -103,15 +102,14 @@ def new_state(recipe: Recipe, features: int, seed: int) -> State:
         inbox=Inbox(floats(BATCH_ROWS, features), np.zeros(BATCH_ROWS, ARRIVAL)),
         memory=new_memory(features, LANES),
         basis=new_basis(features, seed),
-        graph=new_graph(min(features, CODE_SIZE), min(LANES, recipe.reach)),
+        graph=new_graph(code_size, min(LANES, recipe.reach)),
         linear=new_linear(recipe.lines, features, recipe.line_prior),
         blend=new_blend(trust, recipe.blend_variance),
         clusters=new_clusters(features if recipe.tracks else 0),
         watch=new_watch(),
         shares=floats(0),
-        notes=new_notes(),
+        notes=new_notes(code_size, float(features == code_size), seed),
     )
-    return state
 
 
 def new_scratch(state: State) -> Scratch:
@@ -122,7 +120,7 @@ def new_scratch(state: State) -> Scratch:
         x=floats(1, inputs),
         opinions=floats(len(state.blend.covariance), classes),
         proba=floats(classes),
-        work=floats(2, max(inputs, classes, len(HEADS))),
+        work=floats(2, max(inputs, classes, BITS)),
     )
 
 
@@ -151,7 +149,7 @@ def with_room(state: State) -> State:
     if needed >= len(memory.rows):
         slots = min(2 * needed, recipe["stored_rows"])
         nodes = min(slots, recipe["reach"])
-        memory = Memory(*(_padded(array, slots) for array in memory[:-1]), memory.tally)
+        memory = Memory._make([*(_padded(array, slots) for array in memory[:-1]), memory.tally])
         codes, field = _padded(graph.codes, nodes, 1), _padded(graph.field, nodes)
         graph = Graph(codes, _padded(graph.nodes, nodes), field, graph.tally)
     return state._replace(inbox=inbox, memory=memory, graph=graph)
@@ -167,11 +165,15 @@ def _padded(array: Array, length: int, axis: int = 0) -> Array:
 
 def flatten(part: Any, prefix: str = "") -> dict[str, Array]:
     """Each array of a state, by a dotted name."""
-    arrays = {}
+    arrays: dict[str, Array] = {}
     for name, value in zip(part._fields, part, strict=True):
         nested = isinstance(value, tuple)
         arrays |= flatten(value, f"{prefix}{name}.") if nested else {prefix + name: value}
     return arrays
+
+
+def layout(arrays: Mapping[str, Array]) -> dict[str, tuple[Any, int]]:
+    return {name: (array.dtype, array.ndim) for name, array in arrays.items()}
 
 
 def rebuild(arrays: Mapping[str, Array], kind: Any = State, prefix: str = "") -> Any:

@@ -28,7 +28,7 @@ def new_basis(features: int, seed: int) -> Floats:
 
 @kernel
 def project(basis: Floats, x: Floats, code: Floats) -> float:
-    """Write the code of the one scaled row in `x`. Returns the share of its energy that this holds."""
+    """Code the one scaled row in `x`. Returns the share of its energy that the code holds."""
     features, length = basis.shape
     if features == 0:
         copy(x[0], code[0], x.shape[1] - 1)

@@ -1,0 +1,58 @@
+"""Regenerate the accuracy tables, peers included, as Markdown.
+
+    python benchmarks/accuracy.py --data FOLDER [--table NAME]... [--stream NAME]...
+
+FOLDER holds one NAME.npz for each stream, with its rows `X` and whole-number labels `y` in order.
+Everything takes hours, most of it in the peers.
+"""
+
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+import click
+from parsnet_accuracy import Tables
+from threadpoolctl import threadpool_limits
+
+PARSNET_TABLES = ("peers", "held_out", "unlabelled", "moving", "events", "paper", "ablations")
+REPORTS = ("privacy_cost", "query_gain", "mpart_accuracy")  # modules with their own protocols
+TABLES = PARSNET_TABLES + REPORTS
+
+
+@click.command(help=__doc__)
+@click.option("--data", required=True, type=click.Path(exists=True, path_type=Path))
+@click.option("--table", "names", multiple=True, default=TABLES, type=click.Choice(TABLES))
+@click.option("--stream", "streams", multiple=True, help="Only these, in ParsNet's tables.")
+@click.option("--seeds", default=5, show_default=True, type=click.IntRange(1))
+@click.option("--image-seeds", default=3, show_default=True, type=click.IntRange(1))
+@click.option(
+    "--recorded-peers",
+    is_flag=True,
+    help="Take the peers' figures from FOLDER/peers.csv (dataset, regime, peer, accuracy), "
+    "and run them only on the cells that it lacks.",
+)
+def main(
+    data: Path,
+    names: Sequence[str],
+    streams: Sequence[str],
+    seeds: int,
+    image_seeds: int,
+    recorded_peers: bool,
+) -> None:
+    for stream in streams:
+        if not (data / f"{stream}.npz").exists():
+            raise click.BadParameter(f"{data} has no {stream}.npz", param_hint="--stream")
+    recorded = data / "peers.csv" if recorded_peers else None
+    tables = Tables(data, streams, seeds, image_seeds, recorded)
+    with threadpool_limits(1):
+        for name in names:
+            print(f"\n## {name}\n", flush=True)
+            lines = (
+                [import_module(name).report(data)] if name in REPORTS else getattr(tables, name)()
+            )
+            for line in lines:
+                print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()
