@@ -27,7 +27,8 @@ STYLE: Any = {
     "axes.axisbelow": True,
     "grid.color": "#e5e7eb",
 }
-PALETTE = [matplotlib.colors.to_hex(f"C{i}") for i in range(10)]
+# Matplotlib's own cycle, with black for its grey, which here means unlabelled.
+PALETTE = [matplotlib.colors.to_hex("black" if i == 7 else f"C{i}") for i in range(10)]
 DASHES = ["solid", "dashed", "dotted", "dashdot"]
 UNLABELLED = "#c4c8cf"
 ROWS_PER_POINT = 100  # fewer would draw mostly noise
@@ -104,7 +105,8 @@ def _curve(seeds: list[Result]) -> tuple[Array, Array, Array, Array]:
     width = seeds[0].learned.width
     used = -(-rows // width)
     points = int(np.clip(scored.sum() // ROWS_PER_POINT, 8, CURVE_BINS // 2))
-    starts = np.arange(0, used, max(used // points, 1))
+    step = max(used // points, 1)
+    starts = np.arange(0, max(used - step, 1), step)  # a short remainder joins the last stretch
     learned, right, scored = (np.add.reduceat(sums, starts) for sums in (learned, right, scored))
     ends, shown = np.append(starts[1:] * width, rows), scored > 0
     return ends[shown], learned.cumsum()[shown], right[shown], scored[shown]
@@ -122,6 +124,7 @@ def _chart(x: str, y: str, percent: bool = False) -> Iterator[tuple[Axes, io.Str
     with matplotlib.rc_context(STYLE):
         figure = Figure(figsize=(6.4, 3.8), layout="constrained")
         axes = figure.add_subplot(xlabel=x, ylabel=y)
+        axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         if percent:
             axes.yaxis.set_major_formatter(PercentFormatter(1))
