@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from pipeline import commands
-from pipeline.errors import Refusal
+from pipeline.errors import Outage, Refusal
 
 
 class Commands(click.Group):
@@ -32,7 +32,7 @@ class Commands(click.Group):
         except click.BadParameter as error:
             error.ctx = None  # no usage text around the cause
             raise
-        except (Refusal, ValueError, OSError) as error:
+        except (Refusal, Outage, ValueError, OSError) as error:
             raise click.ClickException(" ".join(str(error).splitlines())) from error
 
 

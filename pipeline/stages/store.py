@@ -40,6 +40,7 @@ class Store:
     def put(self, name: str, value: bytes, urgent: bool = False) -> None:
         """An urgent value is committed with the step that made it, not at the next checkpoint."""
         self.delete(name)
+        self._changed.setdefault(name, 0)
         for part, start in enumerate(range(0, len(value) or 1, PART_BYTES)):
             row = name, part, value[start : start + PART_BYTES]
             self._db.execute("INSERT INTO parts VALUES (?, ?, ?)", row)
@@ -48,7 +49,9 @@ class Store:
 
     def delete(self, name: str) -> None:
         removed = self._db.execute("DELETE FROM parts WHERE name = ?", (name,)).rowcount
-        self._changed.setdefault(name, removed)
+        if shipped := self._changed.pop(name, removed):
+            self._changed[name] = shipped
+        self._urgent.discard(name)
 
     def names(self, prefix: str) -> list[str]:
         query = "SELECT name FROM parts WHERE name >= ? AND name < ? AND part = 0 ORDER BY name"
