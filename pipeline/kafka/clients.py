@@ -160,7 +160,7 @@ def read(
         client.assign([TopicPartition(*partition, offsets[partition].start) for partition in ends])
         while ends:
             check()
-            for message in client.consume(500, 0.05):
+            for message in consume(client, 500, 0.05):
                 error = message.error()
                 if error and error.code() != KafkaError._PARTITION_EOF:
                     raise KafkaException(error)
@@ -180,10 +180,19 @@ def follow(settings: Settings, starts: Mapping[Partition, int]) -> Iterator[list
     with closing(consumer(settings, {"auto.offset.reset": "earliest"})) as client:
         client.assign([TopicPartition(*partition, start) for partition, start in starts.items()])
         while True:
-            messages = client.consume(5000, 0.1)
+            messages = consume(client, 5000, 0.1)
             if errors := [error for message in messages if (error := message.error())]:
                 raise Refusal(f"cannot read from Kafka: {errors[0].str()}")
             yield messages
+
+
+def consume(client: Consumer, most: int, wait: float) -> list[Message]:
+    """librdkafka insists on a group and asks after it, but a reader needs no right to that."""
+    return [
+        message
+        for message in client.consume(most, wait)
+        if not (error := message.error()) or error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED
+    ]
 
 
 def position(message: Message) -> tuple[Partition, int]:

@@ -1,5 +1,6 @@
 """Applies a mapping: a team's records in, our feature or label columns out."""
 
+import logging
 from collections.abc import Sequence
 from functools import partial
 
@@ -14,6 +15,9 @@ from pipeline.settings import FeatureMapping, LabelMapping
 from schemas import Decoded, Record
 
 VECTOR = pa.list_(pa.float32())
+ENOUGH_EVENTS = 1000  # without a value for a place, to suspect its spelling
+
+log = logging.getLogger("weakstream")
 
 
 class MappedReader:
@@ -33,6 +37,7 @@ class MappedReader:
         self, mapping: FeatureMapping | LabelMapping, registered: Registered | None = None
     ) -> None:
         self._mapping, self._decoders = mapping, decoders(mapping, registered)
+        self._watched, self._never_seen = 0, list[str]()
 
     def __call__(self, raw: Sequence[RawRecord]) -> Decoded:
         mapping, records = self._mapping, Records(raw, self._decoders)
@@ -56,7 +61,29 @@ class MappedReader:
         batch = kind.columns(**columns)
         if records.faults:
             batch = batch.take(np.delete(np.arange(len(raw)), list(records.faults)))
+        if isinstance(mapping, FeatureMapping) and len(batch) and self._watched < ENOUGH_EVENTS:
+            self._watch(absent_places(mapping, batch), len(batch))
         return Decoded(batch, dict(sorted(records.faults.items())))
+
+    def _watch(self, absent: list[str], events: int) -> None:
+        """A misspelt field would else pass for a missing value in every event."""
+        if self._watched:
+            absent = sorted(set(absent).intersection(self._never_seen))
+        self._watched, self._never_seen = self._watched + events, absent
+        if absent and self._watched >= ENOUGH_EVENTS:
+            log.warning("No event so far has %.300s; see mapping.features", ", ".join(absent))
+
+
+def absent_places(mapping: FeatureMapping, events: pa.RecordBatch) -> list[str]:
+    """The places of features, or of the stream, that have no value in any of these events."""
+    matrix = events["features"].flatten().to_numpy().reshape(len(events), -1)
+    empty = np.isnan(matrix).all(axis=0)
+    places = [place for place, _ in mapping.columns]
+    seen = {place for place, is_empty in zip(places, empty, strict=True) if not is_empty}
+    absent = [place for place in dict.fromkeys(places) if place not in seen]
+    if mapping.stream and events["stream"].null_count == len(events):
+        absent.append(mapping.stream)
+    return absent
 
 
 def _text(records: Records, place: str) -> pa.Array:

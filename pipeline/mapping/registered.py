@@ -74,6 +74,7 @@ def _sound(batch: pa.RecordBatch, errors: dict[int, str], count: int) -> Decoded
     """Refuses the records that lack a required value, or hold text that is not UTF-8."""
 
     def check(rows: pa.RecordBatch) -> pa.RecordBatch:
+        # A slice's lists still hold their neighbours' text, so it is copied.
         rows = rows if len(rows) == len(batch) else pa.concat_batches([rows, batch[:0]])
         for field, column in zip(rows.schema, rows.columns, strict=True):
             if column.null_count and not field.nullable:

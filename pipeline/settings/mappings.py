@@ -92,9 +92,16 @@ class FeatureMapping(RecordMapping):
         >>> FeatureMapping(format="json", arrays={"v": 2}, categories={"line": ["a", 7]}).names
         ['v[0]', 'v[1]', 'line=a', 'line=7']
         """
-        items = [f"{place}[{n}]" for place, length in self.arrays.items() for n in range(length)]
-        hot = [f"{place}={value}" for place, values in self.categories.items() for value in values]
-        return self.numbers + items + hot
+        return [place + suffix for place, suffix in self.columns]
+
+    @property
+    def columns(self) -> list[tuple[str, str]]:
+        """Each feature's place, and what its name adds to that."""
+        return [
+            *((place, "") for place in self.numbers),
+            *((place, f"[{n}]") for place, length in self.arrays.items() for n in range(length)),
+            *((place, f"={v}") for place, values in self.categories.items() for v in values),
+        ]
 
     @model_validator(mode="after")
     def _has_columns(self) -> Self:

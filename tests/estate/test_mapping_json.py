@@ -139,6 +139,15 @@ def test_a_bad_record_names_its_field_and_costs_no_other(bad, cause):
     assert cause in errors[1]
 
 
+def test_a_field_that_no_event_has_is_named_once_in_the_log(caplog):
+    mapping = {"format": "json", "numbers": ["x", "rare", "tpyo"]}
+    reader = formats.reader(Settings.of(mapping={"features": mapping}), "features")
+    reader(as_json({"id": 0, "rare": 1}))
+    for _ in range(3):
+        reader(as_json(*[{"id": 1, "x": 1}] * 600))
+    assert caplog.messages == ["No event so far has tpyo; see mapping.features"]
+
+
 ANYTHING = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text("1a.-:TZ", max_size=4),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.just("x"), inner),

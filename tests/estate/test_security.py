@@ -1,3 +1,4 @@
+import json
 import re
 import ssl
 from concurrent.futures import ThreadPoolExecutor
@@ -132,6 +133,14 @@ def test_check_names_the_rights_that_are_missing(secured, tmp_path):
     with closing(separate(secured, tmp_path, "PLAIN")) as pipeline:
         lacking = {"TRANSACTIONAL_ID", "GROUP"}
         secured.allow(grant for grant in documented_grants(pipeline) if grant[0] not in lacking)
+        pipeline.send("features", [{"id": "a", "timestamp": NOW, "features": [1.0]}])
+        assert json.loads(pipeline.command("tail", "features").stdout)["id"] == "a"
+        with closing(
+            clients.follow(pipeline.settings, {(pipeline.topic("features"), 0): 0})
+        ) as feed:
+            assert (
+                sum(len(next(feed)) for _ in range(30)) == 1
+            )  # readers need no right to the group
         checked = pipeline.command("check", "--json")
         assert checked.returncode == 1
         assert f"transactional ids that start with {pipeline.name}-" in checked.stdout
