@@ -18,28 +18,36 @@ DEFAULT_EVENTS = 50_000
 @click.option("--target", help="The table's class column.")
 @click.option("--learner", default="parsnet", help="parsnet, mpart or parsnet-published.")
 @click.option("--events", type=click.IntRange(min=1), help="Stop after this many.")
-@click.option("--budget", default="1/500", help="At most B queries for each W events, as B/W.")
+@click.option("--budget", help="B/W queries to events: 1/500, or 1/100 with --serve.")
 @click.option("--labelled", default=0.25, type=click.FloatRange(0, 1), help="Share that arrives.")
 @click.option("--delay", default=100, type=click.IntRange(0, 10**6), help="Of labels, in events.")
 @click.option("--seed", default=0, type=click.IntRange(min=0))
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+@click.option("--serve", is_flag=True, help="Stream digits for you to label, until Ctrl-C.")
 def command(
     data: Path | None,
     target: str | None,
     learner: str,
     events: int | None,
-    budget: str,
+    budget: str | None,
     labelled: float,
     delay: int,
     seed: int,
     as_json: bool,
+    serve: bool,
 ) -> None:
     """Run the whole pipeline on an embedded broker; no Kafka is needed."""
     if (data is None) != (target is None):
         raise ValueError("--data and --target go together: a table, and its class column")
+    if serve:
+        if data or events or as_json:
+            raise ValueError("--serve streams digits without end: no --data, --events or --json")
+        _serve(learner, budget or "1/100", seed)
+        return
 
     from pipeline.settings import Settings
 
+    budget = budget or "1/500"
     settings = Settings.of(learner={"kind": learner, "seed": seed}, queries={"budget": budget})
 
     from rich.console import Console
@@ -67,6 +75,24 @@ def command(
         click.echo(json.dumps({name: getattr(tally, name) for name in names}))
     else:
         Console().print(show.summary(tally, settings))
+
+
+def _serve(learner: str, budget: str, seed: int) -> None:
+    from pipeline.settings import Settings
+    from pipeline.web.address import listen
+
+    settings = Settings.of(
+        name="digits",
+        features={"image": "8x8"},
+        learner={"kind": learner, "seed": seed},
+        queries={"budget": budget, "expiry": "10m"},
+        web=Settings.load().web,
+    )
+    listeners = listen(settings.web, "desk_port"), listen(settings.web, "port")
+
+    from pipeline.demo import digits, show
+
+    digits.serve(show.prepare(settings), *listeners, seed)
 
 
 def _first(rows: int, chunks: Iterable["Chunk"]) -> Iterator["Chunk"]:

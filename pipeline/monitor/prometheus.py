@@ -23,7 +23,7 @@ class Series(NamedTuple):
     name: str
     """A counter if it ends in `_total`, and else a gauge."""
     meaning: str
-    values: float | None | Mapping[str, float | None]
+    values: float | Mapping[str, float | None] | None
     label: str = ""
 
 

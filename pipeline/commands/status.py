@@ -1,0 +1,28 @@
+from pathlib import Path
+
+import click
+
+from pipeline.commands._options import config_option
+
+
+@click.command()
+@config_option
+@click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
+def command(config: Path | None, as_json: bool) -> None:
+    """Print the whole pipeline's figures, and what is wrong with it."""
+    from contextlib import closing
+
+    from pydantic_core import to_json
+    from rich.console import Console
+
+    from pipeline.monitor.observer import Observer
+    from pipeline.monitor.terminal import status
+    from pipeline.settings import Settings
+
+    with closing(Observer(Settings.load(config))) as observer:
+        view = observer.look()
+    del view["curves"]
+    if as_json:
+        click.echo(to_json(view, inf_nan_mode="null"))
+    else:
+        Console().print(status(view))

@@ -1,0 +1,1 @@
+"""Where people answer queries: the desk, and files for teams with their own tools."""

@@ -1,0 +1,94 @@
+"""Who may use a page: the token, and the refusal of requests that other sites make."""
+
+import hmac
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from pipeline.web.address import is_loopback
+
+SIGN_IN = Path(__file__).with_name("sign_in.html")
+COOKIE = "weakstream"
+PUBLIC = ("/healthz", "/readyz", "/shared/style.css", "/shared/icon.svg")
+HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; "
+    "frame-ancestors 'none'; form-action 'self'; base-uri 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+class Guard:
+    """Without a token, a site answers only to loopback names; with one, only to who has it."""
+
+    def __init__(self, token: str) -> None:
+        self._token = token
+        self._cookie = hmac.new(token.encode(), b"weakstream session", "sha256").hexdigest()
+
+    def protect(self, app: web.Application) -> None:
+        app.middlewares.append(self._check)
+        app.on_response_prepare.append(_add_headers)
+
+    @web.middleware
+    async def _check(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        is_write = request.method not in ("GET", "HEAD")
+        if is_write and _is_cross_site(request):
+            raise web.HTTPForbidden(text="Another site's page may not post here.")
+        if request.path in PUBLIC:
+            return await handler(request)
+        if not self._token:
+            # Another site can point its own name at 127.0.0.1, but cannot hide that name.
+            if not is_loopback(_host(request)):
+                raise web.HTTPForbidden(text="Use localhost, or set web.token for other names.")
+        elif is_write and request.path == "/":
+            return self._sign_in(str((await request.post()).get("token", "")).strip())
+        elif not self._knows(request):
+            return _sign_in_page("") if request.path == "/" else _unauthorized()
+        return await handler(request)
+
+    def _knows(self, request: web.Request) -> bool:
+        bearer, cookie = request.headers.get("Authorization", ""), request.cookies.get(COOKIE, "")
+        return _same(bearer, f"Bearer {self._token}") or _same(cookie, self._cookie)
+
+    def _sign_in(self, token: str) -> web.Response:
+        if not _same(token, self._token):
+            return _sign_in_page("That is not the token.")
+        response = web.Response(status=303, headers={"Location": "./"})
+        response.set_cookie(COOKIE, self._cookie, httponly=True, samesite="Lax")
+        return response
+
+
+def _is_cross_site(request: web.Request) -> bool:
+    """Browsers send at least one of these headers with a POST; other clients send neither."""
+    if site := request.headers.get("Sec-Fetch-Site"):
+        return site != "same-origin"
+    origin = request.headers.get("Origin")
+    return origin is not None and origin.partition("://")[2] != request.host
+
+
+def _host(request: web.Request) -> str:
+    try:
+        return urlsplit(f"//{request.host}").hostname or ""
+    except ValueError:
+        return ""
+
+
+def _same(given: str, secret: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), secret.encode())
+
+
+def _sign_in_page(error: str) -> web.Response:
+    page = SIGN_IN.read_text(encoding="utf-8").replace("<!-- error -->", error)
+    return web.Response(status=401, text=page, content_type="text/html")
+
+
+def _unauthorized() -> web.Response:
+    text = "Reload the page to sign in, or send the header Authorization: Bearer TOKEN."
+    return web.Response(status=401, text=text, headers={"WWW-Authenticate": "Bearer"})
+
+
+async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(HEADERS)
