@@ -78,8 +78,6 @@ services:
     <<: *weakstream
     command: [annotate]
     ports: ["127.0.0.1:6067:6067"]
-    depends_on:
-      worker-1: {condition: service_healthy}  # which has then made the topics
 
   prometheus:
     image: prom/prometheus:v3.5.0

@@ -22,6 +22,7 @@ from pipeline.monitor.prometheus import Exposition
 from pipeline.monitor.view import READ, view
 from pipeline.process import GRACE_SECONDS
 from pipeline.settings import Settings
+from pipeline.web import guard
 from schemas import AvroCodec, Record
 from tests.estate.support import setting_names
 
@@ -90,6 +91,8 @@ def test_pods_have_probes_and_time_to_stop(manifests):
         assert pod["terminationGracePeriodSeconds"] > GRACE_SECONDS
         assert pod["securityContext"]["runAsNonRoot"]
         assert {"startupProbe", "livenessProbe", "readinessProbe"} <= container.keys()
+        asked = (part["httpGet"] for part in container.values() if "httpGet" in part)
+        assert all(request["path"] in guard.PUBLIC for request in asked)  # a probe has no token
         assert container["image"].endswith(f"/weakstream:{version('weakstream')}")
         assert pod["volumes"][0]["configMap"]["name"].startswith("weakstream-")
         ports[container["args"][0]] = container["ports"][0]["containerPort"]

@@ -121,6 +121,10 @@ def test_from_init_to_predictions_on_a_foreign_schema(deploy, registry, monkeypa
     assert not pipeline.messages("dead_letters")
     assert "failed" not in findings(pipeline)
 
+    (table := pipeline.config.with_suffix(".csv")).write_text("x,y\n1,ok\n2,scrap\n")
+    sent = cli("send", table, "--target", "y", "--config", pipeline.config)
+    assert "mapping.features expects records of your own format" in sent.stderr
+
 
 def test_check_names_each_fault_and_its_mend(deploy, monkeypatch):
     events = {"format": "json", "timestamp": "at", "numbers": ["x"]}
