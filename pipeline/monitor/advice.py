@@ -6,7 +6,7 @@ from typing import Any
 ENOUGH_LABELS = 20  # to judge the join by
 ENOUGH_EVENTS = 1000
 ENOUGH_SCORED = 2000  # for rolling accuracy to differ from the overall figure
-BACKLOG = 10_000  # unread events; their labels may have been read, and wait
+BACKLOG = {"features": 10_000, "arrivals": 20}  # lags behind which labels wait for their events
 MANY_LATE, MANY_NEAR_EDGE, MANY_UNMATCHED = 0.05, 0.1, 0.5
 ACCURACY_FALL = 0.1
 
@@ -53,7 +53,7 @@ def _of_join(figures: Figures, labels: Figures) -> Iterator[tuple[str, str, str]
     if read < ENOUGH_LABELS:
         return
     window = f"`join.window`, now {figures['labels']['window']}"
-    is_current = figures["lag"]["features"] < BACKLOG
+    is_current = all(figures["lag"][role] < limit for role, limit in BACKLOG.items())
     compare = (
         "A label needs its event's id, its event's stream if it names one, and a timestamp "
         f"within {window}, of the event's. Compare `weakstream tail labels` with "

@@ -1,5 +1,5 @@
 // One annotator's turn at the desk: hold a query, answer it, undo, skip.
-import { $, call, count, percent } from "../shared/page.js";
+import { $, call, count, make, percent } from "../shared/page.js";
 import { draw } from "./card.js";
 
 const UNDO_MS = 3000;
@@ -18,7 +18,7 @@ const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 const isAway = () => Date.now() - activeAt > AWAY_MS;
 
 function say(text, isBad = false) {
-  $("status").replaceChildren(Object.assign(document.createElement("span"), { textContent: text, className: isBad ? "bad" : "" }));
+  $("status").replaceChildren(make("span", isBad ? "bad" : "", text));
 }
 
 function show(card) {

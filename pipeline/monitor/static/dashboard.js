@@ -51,7 +51,7 @@ function tiles({ accuracy, curves, lag, latency_ms: latency, ...view }) {
     panel("Events a second", count(view.events_per_second), `${count(view.events)} in all`,
       ...chart(curves.time, curves.events_per_second, count)),
     panel("Lag in events", view.workers.length ? count(lag.features) : "–",
-      `and ${count(lag.labels)} labels, ${count(lag.arrivals + lag.samples)} batches`, ...chart(curves.time, curves.lag, count)),
+      `labels ${count(lag.labels)}, internal ${count(lag.arrivals + lag.samples)}`, ...chart(curves.time, curves.lag, count)),
     panel("Median latency", ms(latency.median), `${ms(latency.p99)} at the 99th percentile`,
       ...chart(curves.time, curves.latency_ms, ms)),
   ];
@@ -76,7 +76,7 @@ function panels({ labels, queries, models, drift, accuracy, classes, predictions
       ...Object.entries(models.size).map(([name, size]) => row(capital(name), count(size))),
       row("Guessed right when it asked", percent(accuracy.on_answers))),
     panel("Class mix", count(predictions), classes[0]?.recent == null ? "predictions" : "predictions; the shares are the last minute's",
-      make("div", "", ...classes.map(({ name, recent, predictions: own }) => {
+      make("div", "mix", ...classes.map(({ name, recent, predictions: own }) => {
         const share = recent ?? own / predictions;
         return barred(name, share, percent(share, 1));
       }))),

@@ -1,0 +1,88 @@
+import os
+import re
+import signal
+import subprocess
+
+from playwright.sync_api import expect
+from sklearn.datasets import load_digits
+
+from pipeline.desk.server import Desk
+from pipeline.kafka.reporter import Reporter
+from pipeline.monitor.dashboard import dashboard
+from pipeline.settings import Settings
+from pipeline.stages.letters import dead_letter
+from tests.support.deployment import WEAKSTREAM
+from tests.web.helpers import metric, publish, query, read
+
+MARKUP = "<img src=x id=made>" + "w" * 150
+PHONE = 360
+
+
+def fits(page):
+    return page.evaluate("document.documentElement.scrollWidth") <= PHONE
+
+
+def test_key_presses_teach_the_demos_model(visit, stack):
+    env = os.environ | {"WEAKSTREAM_WEB__PORT": "0", "WEAKSTREAM_WEB__DESK_PORT": "0"}
+    command = [*WEAKSTREAM, "demo", "--serve", "--budget", "1/25"]
+    demo = stack.enter_context(
+        subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=env)
+    )
+    stack.callback(demo.kill)
+    urls = (url for line in demo.stderr for url in re.findall(r"http://\S+", line))
+    desk, figures, truths = visit(next(urls)), visit(next(urls)), load_digits().target
+    accuracy = figures.locator("#tiles .big").first
+    expect(accuracy).to_have_text("0.0%")
+    expect(desk.locator("#picture")).to_be_visible()
+    for _ in range(20):
+        desk.wait_for_selector("#skip:enabled")
+        desk.keyboard.press(str(truths[int(desk.inner_text("#event-id").split("-")[1])]))
+    expect(figures.locator(".row", has_text="Labels learned").locator("b")).to_have_text("20")
+    expect(accuracy).to_have_text(re.compile(r"^[3-9]\d\.\d%"))
+    demo.send_signal(signal.SIGINT)
+    assert demo.wait(60) == 0
+
+
+def test_undo_skip_and_a_new_class_by_keyboard(group, desk, visit):
+    fields = {MARKUP: MARKUP, "link": "http://localhost/a", "script": "javascript:void(0)"}
+    publish(group.settings, "queries", [query("old", asked_at=1), query(MARKUP, fields=fields)])
+    page = visit(desk.url, PHONE)
+    page.clock.install()
+    shown, press = page.locator("#event-id"), page.keyboard.press
+    expect(shown).to_have_text(MARKUP)
+    assert fits(page) and not page.locator("#made").count()
+    assert page.locator("#fields a").all_inner_texts() == ["http://localhost/a"]
+
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 10)  # the undo cannot run out
+    press("d")
+    expect(shown).to_have_text("old")
+    press("ArrowLeft")
+    expect(shown).to_have_text(MARKUP)
+    press("ArrowRight")
+    expect(shown).to_have_text("old")
+    page.keyboard.type("/red fox\n")
+    page.clock.resume()
+    expect(page.locator("#status")).to_contain_text("Saved")
+    assert [(a["id"], a["label"]) for a in read(group.settings, "answers")] == [("old", "red fox")]
+    page.click("#unskip")
+    expect(page.locator("#classes b")).to_have_text(["cat", "dog", "red fox"])
+
+
+def test_signing_in(group, serve, visit):
+    settings = group.settings.model_copy(update={"web": Settings.of(web={"token": "right"}).web})
+    page = visit(serve(Desk(settings).app).url)
+    for token, outcome in ("wrong", "That is not the token"), ("right", "Nothing to answer"):
+        page.fill("#token", token)
+        page.keyboard.press("Enter")
+        expect(page.get_by_text(outcome)).to_be_visible()
+
+
+def test_the_dashboard_names_problems_and_keeps_text_as_text(group, serve, visit):
+    models = [metric("learn", name, {MARKUP: 5}, predictions=5) for name in (MARKUP, "b")]
+    intake = metric("intake", "labels/0", labels=100, dead_letters=1)
+    publish(group.settings, "metrics", [*models, intake])
+    publish(group.settings, "dead_letters", [dead_letter("labels", 0, 3, 1, MARKUP, b"")])
+    page = visit(serve(dashboard(group.settings, Reporter("w"))).url, PHONE)
+    expect(page.locator("#problems")).to_contain_text("No label joins")
+    expect(page.locator("#letters")).to_contain_text(MARKUP)
+    assert fits(page) and not page.locator("#made").count()

@@ -1,0 +1,87 @@
+import csv
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from pipeline.cli import main
+from pipeline.settings import Settings
+from tests.support.deployment import eventually
+from tests.web.helpers import publish, query, read
+
+
+@pytest.fixture
+def queries(group):
+    """Runs `weakstream queries` on two open queries."""
+    risky = query("007", guess="-1", stream="@plant", fields={"label": "=1+1", "note": "é,\n."})
+    publish(group.settings, "queries", [query("plain", asked_at=5, guess=None), risky])
+    env = {"WEAKSTREAM_KAFKA__BOOTSTRAP": group.settings.kafka.bootstrap}
+    return lambda *words: CliRunner().invoke(main, ["queries", *map(str, words)], env=env)
+
+
+def exported(queries, path):
+    assert queries("export", path).exit_code == 0
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def save(path, rows, delimiter=","):
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]), delimiter=delimiter)
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+@pytest.mark.parametrize("delimiter", ",;")
+def test_csv_keeps_text_as_text_and_survives_a_spreadsheet(group, queries, tmp_path, delimiter):
+    risky, plain = exported(queries, path := tmp_path / "q.csv")
+    assert (risky["label (2)"], risky["stream"], risky["feature 2"]) == ("'=1+1", "'@plant", "-2.0")
+    save(path, [risky | {"id": "7", "label": risky["guess"]}, plain], delimiter)
+    assert "may hold answers" in queries("export", path).stderr
+    assert json.loads(queries("import", path, "--json").stdout) == {"sent": 1, "closed": 0}
+    assert json.loads(queries("import", path, "--json").stdout) == {"sent": 0, "closed": 1}
+    [answer] = read(group.settings, "answers")
+    assert (answer["id"], answer["stream"], answer["label"]) == ("007", "@plant", "-1")
+
+
+def test_one_bad_row_sends_nothing(group, queries, tmp_path):
+    row, _ = exported(queries, path := tmp_path / "q.csv")
+    for bad, cause in ({"label": "dog"}, "came first"), ({"query": "7"}, "not as it was exported"):
+        save(path, [row | {"label": "cat"}, row | {"label": "cat"} | bad])
+        assert re.search(f"row 3: .*{cause}", queries("import", path).stderr)
+    assert read(group.settings, "answers") == []
+
+
+def test_label_studio_annotations_are_answers_and_predictions_are_not(group, queries, tmp_path):
+    path = tmp_path / "tasks.json"
+    assert queries("export", path).exit_code == 0
+    risky, plain = json.loads(path.read_text(encoding="utf-8"))
+    assert risky["predictions"][0]["result"][0]["value"] == {"choices": ["-1"]}
+    done = {"completed_by": 4, "result": [{"type": "choices", "value": {"choices": ["dog"]}}]}
+    cancelled = {"annotations": [done | {"was_cancelled": True}]}
+    path.write_text(json.dumps([risky | cancelled, plain | {"annotations": [done]}]))
+    assert queries("import", path).exit_code == 0
+    [answer] = read(group.settings, "answers")
+    assert (answer["id"], answer["label"], answer["annotator"]) == ("plain", "dog", "4")
+
+
+def test_the_manuals_subscriber_answers_a_query(deploy, stack):
+    page = (Path(__file__).parents[2] / "docs" / "annotation.md").read_text(encoding="utf-8")
+    pipeline = deploy(topics={"format": "json"})
+    pipeline.create("answers")
+    pipeline.send("queries", [query("q", stream="s")])
+    code = re.search(r"```py\n(.*?)```", page, re.DOTALL)[1]
+    code = code.replace(Settings.of().kafka.bootstrap, pipeline.broker.bootstrap)
+    for role in ("queries", "answers"):
+        code = code.replace(f'"{role}"', f'"{pipeline.topic(role)}"')
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
+    subscriber = stack.enter_context(subprocess.Popen([sys.executable, "-c", code], **pipes))
+    stack.callback(subscriber.kill)
+    subscriber.stdin.write(b"dog\n")
+    subscriber.stdin.flush()
+    [answer] = eventually(lambda: pipeline.read("answers"))
+    assert (answer["id"], answer["stream"], answer["label"]) == ("q", "s", "dog")

@@ -1,0 +1,127 @@
+import json
+import re
+import socket
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from prometheus_client.parser import text_string_to_metric_families
+
+from pipeline import formats
+from pipeline.cli import main
+from pipeline.desk.server import now_ms
+from pipeline.kafka.reporter import Reporter
+from pipeline.monitor.dashboard import dashboard
+from pipeline.monitor.history import History
+from pipeline.monitor.view import view
+from pipeline.settings import MINUTE, Settings
+from pipeline.stages.letters import dead_letter
+from pipeline.stages.local import LocalPipeline
+from schemas import Record
+from tests.support.deployment import eventually
+from tests.web.helpers import Client, items, metric, publish
+
+SETTINGS = Settings.of(join={"window": "10s"}, learner={"kind": "mpart"})
+
+
+def view_of(metrics, now):
+    history = History(formats.codec(SETTINGS, "metrics"))
+    history.update(items(SETTINGS, "metrics", metrics), now)
+    return view(SETTINGS, history, now)
+
+
+@pytest.mark.parametrize(
+    ("prefix", "delay", "outcome", "problems"),
+    [
+        ("", 1000, "joined", []),
+        ("", 9000, "joined", ["window_too_short"]),
+        ("", 15_000, "late", ["window_too_short"]),
+        ("other-", 1000, "unmatched", ["no_label_joins"]),
+    ],
+)
+def test_it_says_what_became_of_the_labels(prefix, delay, outcome, problems):
+    now, pipeline = now_ms(), LocalPipeline(SETTINGS)
+    events = [{"id": str(n), "timestamp": now + n, "features": [n % 2]} for n in range(100)]
+    labels = [{"id": f"{prefix}{n}", "timestamp": now + n + delay, "label": "a"} for n in range(50)]
+    inputs = {"features": Record.FEATURE.batch(events), "labels": Record.LABEL.batch(labels)}
+    pipeline.feed(inputs, now)
+    pipeline.finish()
+    found = view_of([m | {"timestamp": now} for m in [*pipeline.metrics(), metric("worker")]], now)
+    assert (found["predictions"], found["labels"][outcome]) == (100, 50)
+    assert [problem["kind"] for problem in found["problems"]] == problems
+
+
+def test_rates_come_from_growth_and_end_with_the_workers():
+    now, metrics = now_ms(), []
+    for second in range(30):
+        at = now + (second - 29) * 1000
+        metrics += [metric("intake", "features/0", at=at, features=10**6 + 500 * second)]
+        metrics += [metric("worker", name, at=at, lag_features=3) for name in "ab"]
+    live, dead = view_of(metrics, now), view_of(metrics, now + 5 * MINUTE)
+    assert (live["events_per_second"], live["lag"]["features"], live["problems"]) == (500, 6, [])
+    assert (dead["events_per_second"], dead["problems"][0]["kind"]) == (0, "no_worker")
+
+
+@pytest.mark.parametrize(
+    ("phase", "silent", "statuses"),
+    [
+        ("starting", 200, (200, 503)),
+        ("recovering", 0, (200, 503)),
+        ("running", 0, (200, 200)),
+        ("running", 30, (200, 503)),
+        ("running", 200, (503, 503)),
+    ],
+)
+def test_probes(group, serve, phase, silent, statuses):
+    reporter = Reporter("w")
+    reporter.beat(phase)
+    reporter.alive_at -= silent
+    site = serve(dashboard(group.settings, reporter))
+    assert (site.request("/healthz")[0], site.request("/readyz")[0]) == statuses
+
+
+def test_prometheus_has_the_documented_series(group, serve):
+    model = metric("learn", 'a"\nb', {"x": 7}, predictions=7, recent_right=1, recent_scored=4)
+    publish(group.settings, "metrics", [model])
+    site = serve(dashboard(group.settings, Reporter("w")))
+    text = eventually(lambda: "accuracy" in (found := site.request("/metrics")[1]) and found)
+    samples = {s.name: s for family in text_string_to_metric_families(text) for s in family.samples}
+    accuracy = samples["weakstream_stream_accuracy_ratio"]
+    assert (accuracy.labels["stream"], accuracy.value) == ('a"\nb', 0.25)
+    page = (Path(__file__).parents[2] / "docs" / "monitoring.md").read_text(encoding="utf-8")
+    documented = set(re.findall(r"^\| `(weakstream_\w+)", page, re.MULTILINE))
+    assert set(re.findall(r"# TYPE (\w+)", text)) == documented
+
+
+def test_status_names_dead_letters_as_plain_text(group):
+    publish(group.settings, "metrics", [metric("intake", "features/0", dead_letters=1)])
+    publish(group.settings, "dead_letters", [dead_letter("f", 0, 3, 1, "[b]\x1b[2Jbad", b"")])
+    env = {"WEAKSTREAM_KAFKA__BOOTSTRAP": group.settings.kafka.bootstrap}
+    text = CliRunner().invoke(main, ["status"], env=env).stdout
+    assert "offset 3: [b] [2Jbad" in text
+    assert "No worker is reporting" in text
+
+
+def test_a_taken_port_or_an_open_address_is_one_line():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        env = {"WEAKSTREAM_WEB__PORT": str(taken.getsockname()[1])}
+        [line] = CliRunner().invoke(main, ["run"], env=env).stderr.splitlines()
+        assert "web.port" in line
+    env = {"WEAKSTREAM_WEB__HOST": "0.0.0.0", "WEAKSTREAM_WEB__TOKEN": ""}
+    assert "web.token" in CliRunner().invoke(main, ["annotate"], env=env).stderr
+
+
+def test_a_worker_and_status_agree_on_real_kafka(deploy):
+    pipeline = deploy(learner={"kind": "mpart"})
+    worker = pipeline.start()
+    site = Client(eventually(lambda: re.search(r"http://\S+", worker.log.read_text()))[0])
+    eventually(lambda: site.request("/readyz")[0] == 200, 300)
+    pipeline.send("features", [{"id": id_, "timestamp": now_ms(), "features": [1]} for id_ in "ab"])
+    pipeline.send_raw("features", [b"junk"])
+    for name, count in ("predictions", 2), ("dead_letters", 1):
+        line = f'weakstream_{name}_total{{pipeline="{pipeline.name}"}} {count}.0'
+        eventually(lambda line=line: line in site.request("/metrics")[1])
+    status = json.loads(pipeline.command("status", "--json").stdout)
+    assert (status["predictions"], len(status["workers"])) == (2, 1)
+    assert "Avro" in status["dead_letters"]["recent"][0]["cause"]
+    pipeline.stop(worker)
