@@ -1,6 +1,5 @@
 """Kafka clients, configured in one place."""
 
-import logging
 import re
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -21,10 +20,9 @@ MENDS = {  # by what librdkafka's message holds; its codes do not tell these apa
     "SASL mechanism": "kafka.mechanism",
 }
 
-# librdkafka reports every retry. Errors that matter reach the caller as exceptions.
-chatter = logging.getLogger("librdkafka")
-chatter.addHandler(logging.NullHandler())
-chatter.propagate = False
+# librdkafka logs every retry, and errors that matter reach the caller as exceptions. A Python
+# `logger` is no way to quieten it: one called after a fatal error turns that into a SystemError.
+QUIET = {"log_level": 0}
 
 
 class Raw(NamedTuple):
@@ -42,7 +40,7 @@ def options(settings: Settings) -> dict[str, Any]:
     """What every confluent-kafka client needs to reach the cluster."""
     return {
         "bootstrap.servers": settings.kafka.bootstrap,
-        "logger": chatter,
+        **QUIET,
         "enable.metrics.push": False,
         "socket.nagle.disable": True,
         "reconnect.backoff.max.ms": 1000,

@@ -18,7 +18,7 @@ class EmbeddedGroup(Group):
     """Starts the broker on loopback. Use `settings`, which point at it."""
 
     def __init__(self, settings: Settings) -> None:
-        self._host = Producer({"test.mock.num.brokers": 1, "logger": clients.chatter})
+        self._host = Producer({"test.mock.num.brokers": 1, **clients.QUIET})
         [broker] = self._host.list_topics(timeout=TIMEOUT).brokers.values()
         kafka = type(settings.kafka)(bootstrap=f"{broker.host}:{broker.port}")
         super().__init__(settings.model_copy(update={"kafka": kafka}))

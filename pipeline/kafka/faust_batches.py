@@ -7,13 +7,14 @@ and commits nothing.
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from typing import Any, Protocol
 
 import faust
 from aiokafka import AIOKafkaConsumer
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from aiokafka.errors import NoOffsetForPartitionError
+from faust.app import base
 from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
@@ -33,7 +34,7 @@ class Feeder(Protocol):
 class BatchApp(faust.App):
     """An app with no producer, web server, tables or files."""
 
-    class BootStrategy(faust.App.BootStrategy):
+    class BootStrategy(base.BootStrategy):
         enable_kafka_producer = False
         enable_sensors = False
         enable_web = False
@@ -99,24 +100,20 @@ class BatchConsumer(driver.Consumer):
             await asyncio.sleep(0.01)
         for fetch in await self.app.feeder.next_events(self):
             tp = TP(*next(iter(fetch)))
-            blank: dict[str, Any] = dict.fromkeys(("headers", "key", "checksum"))
-            blank |= {
-                "offset": 0,
-                "timestamp": 0.0,
-                "timestamp_type": 0,
-                "serialized_value_size": 0,
-            }
+            fields: dict[str, Any] = dict.fromkeys(("headers", "key", "checksum"))
+            fields |= dict.fromkeys(("offset", "timestamp", "timestamp_type"), 0)
             # Faust drops an event whose generation has ended.
-            current = {"tp": tp, "value": fetch, "generation_id": self.app.consumer_generation_id}
-            yield tp, ConsumerMessage(*tp, **blank | current)
+            fields |= {"value": fetch, "generation_id": self.app.consumer_generation_id}
+            yield tp, ConsumerMessage(*tp, serialized_value_size=0, **fields)  # type: ignore[misc]
 
     async def start_at(self, offsets: Mapping[Partition, int]) -> None:
         """Reads these partitions from these offsets, and no others."""
         await self._thread.call_thread(_start_at, self._thread._ensure_consumer(), offsets)
 
-    async def fetch(self, wait: float) -> Fetch:
-        """Every partition being read, with its new records if it has any."""
-        fetch: Fetch = await self._thread.call_thread(_fetch, self._thread._ensure_consumer(), wait)
+    async def fetch(self, wait: float, only: Collection[Partition] = ()) -> Fetch:
+        """Every partition being read, with its new records. If `only` names some, others wait."""
+        consumer = self._thread._ensure_consumer()
+        fetch: Fetch = await self._thread.call_thread(_fetch, consumer, wait, only)
         return fetch
 
     async def seek_to_committed(self) -> Mapping[TP, int]:
@@ -139,9 +136,9 @@ async def _start_at(consumer: AIOKafkaConsumer, offsets: Mapping[Partition, int]
         (consumer.resume if tp in offsets else consumer.pause)(tp)
 
 
-async def _fetch(consumer: AIOKafkaConsumer, wait: float) -> Fetch:
+async def _fetch(consumer: AIOKafkaConsumer, wait: float, only: Collection[Partition]) -> Fetch:
     try:
-        found = await consumer.getmany(timeout_ms=wait * 1000)
+        found = await consumer.getmany(*only, timeout_ms=wait * 1000)
     except NoOffsetForPartitionError:  # a new assignment, which has yet to be recovered
         return {}
     fetch: dict[Partition, Fetched] = {}
@@ -151,5 +148,5 @@ async def _fetch(consumer: AIOKafkaConsumer, wait: float) -> Fetch:
         if state.has_valid_position and not state.paused:
             is_fresh = state.lso is not None and now - state.timestamp < FRESH_MS
             lag = max(state.lso - state.position, 0) if is_fresh else None
-            fetch[tp] = Fetched(found.get(tp, ()), state.position, lag)
+            fetch[tp] = Fetched(found.get(tp, []), state.position, lag)
     return fetch

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from concurrent.futures import Future
 from typing import Any
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, TopicPartition
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from pipeline.errors import Refusal
@@ -32,6 +32,13 @@ class Group:
 
     def prepare(self) -> None:
         topics.create(self.admin, self.settings)
+        try:
+            self.members()
+        except KafkaException as error:
+            # aiokafka would wait in silence. Other errors are a coordinator that is still loading.
+            if error.args[0].code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+                where = f"the group {self.settings.name}"
+                raise Refusal(f"Kafka denies access to {where}; see `weakstream check`") from None
 
     def consumer_options(self) -> dict[str, Any]:
         """For the worker's aiokafka consumer."""

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -32,7 +32,7 @@ log = logging.getLogger("weakstream")
 class Fetched(NamedTuple):
     """What one fetch found in a partition, which may be nothing."""
 
-    records: Sequence[RawRecord]
+    records: list[RawRecord]
     offset: int
     """The next to read, past any transaction markers."""
     lag: int | None
@@ -122,8 +122,8 @@ class Runner:
     def commit(self, final: bool = False) -> None:
         """Commits the cycle's output with every task's progress. `final` checkpoints them all."""
         stages = {p: task for p, task in self._tasks.items() if isinstance(task, StageTask)}
-        for task in _due_for_checkpoint(stages.values(), final):
-            task.checkpoint()
+        for due in _due_for_checkpoint(stages.values(), final):
+            due.checkpoint()
         saved = {p: task.checkpointed for p, task in stages.items() if task.saving}
         if self._tasks and (metrics := self.reporter.due(self._tasks.values(), final)):
             self._publish("metrics", metrics)

@@ -17,7 +17,7 @@ VERSION = 1  # of everything in the state topic
 PROGRESS = "progress"
 WAY_OUT = "restore it, or start again with `weakstream reset`"
 
-MAX_UNSAVED_BYTES = 32_000_000
+MAX_UNSAVED_BYTES = 16_000_000
 MAX_UNSAVED_SECONDS = 60
 
 

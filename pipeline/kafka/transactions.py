@@ -101,7 +101,8 @@ def _in_time(call: Callable[[], None]) -> None:
 
     def run() -> None:
         try:
-            outcome.set_result(call())
+            call()
+            outcome.set_result(None)
         except Exception as error:
             outcome.set_exception(error)
 

@@ -21,6 +21,7 @@ from pipeline.settings import INPUTS, ROLES
 
 AGENTS = {"intake": INPUTS, "join": ("arrivals",), "learn": ("samples",)}
 RETRY_SECONDS = 1.0
+MAX_LAG = 100  # offsets of an internal partition, each up to a megabyte
 PERMANENT = {  # trying again would fail again
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
@@ -52,6 +53,7 @@ class Worker:
         """The assignment that the runner's tasks are for."""
         self._failure: BaseException | None = None
         self._paused = False
+        self._backed_up: list[Partition] = []
         self._stop = threading.Event()
         self._committing = asyncio.Lock()
         self._undone, self._done = 0, asyncio.Event()
@@ -96,6 +98,8 @@ class Worker:
                     self._paused = True
                 except Exception as error:  # Faust would restart the agent and skip the batch
                     self._fail(error)
+                for fetched in fetch.values():
+                    fetched.records.clear()  # Faust keeps its event until a full collection
                 self._undone -= 1
                 if self._undone <= 0:
                     self._done.set()
@@ -118,7 +122,7 @@ class Worker:
             elif self._ready is not assigned:
                 await self._recover(assigned, consumer)
             else:
-                fetch = await consumer.fetch(self._runner.until_heartbeat)
+                fetch = await consumer.fetch(self._runner.until_heartbeat, only=self._backed_up)
                 if self._ready is assigned:
                     return self._share_out(fetch)
         except OffsetOutOfRangeError as error:  # recovery will say what was lost, if anything
@@ -133,6 +137,9 @@ class Worker:
             lag[self._roles[topic]] += fetched.lag or 0
         self.reporter.lag = dict(lag)
         self.reporter.beat("running")
+        # Back-pressure: input stays in its own topics while our later stages are far behind.
+        internal = {p: f.lag or 0 for p, f in fetch.items() if self._roles[p[0]] not in INPUTS}
+        self._backed_up = list(internal) if max(internal.values(), default=0) > MAX_LAG else []
         shares = (
             {partition: f for partition, f in fetch.items() if self._roles[partition[0]] in roles}
             for roles in AGENTS.values()
@@ -160,7 +167,7 @@ class Worker:
             self._start_over(error)
             await asyncio.sleep(RETRY_SECONDS)
         else:
-            self._ready = assigned
+            self._ready, self._backed_up = assigned, []
             log.info("Running %d tasks, ready in %.1f s", len(offsets), time.monotonic() - started)
 
     async def _commit(self, final: bool = False) -> None:
@@ -182,10 +189,10 @@ class Worker:
             if ready:
                 await self._commit(final)
 
-    async def _on_assigned(self, app: BatchApp, partitions: set[Partition], **signal: Any) -> None:
-        self._assigned = Assignment(app.membership, frozenset(map(tuple, partitions)))  # type: ignore[arg-type]
+    async def _on_assigned(self, app: Any, partitions: Any, **signal: Any) -> None:
+        self._assigned = Assignment(app.membership, frozenset(partitions))
 
-    async def _on_revoked(self, app: BatchApp, partitions: set[Partition], **signal: Any) -> None:
+    async def _on_revoked(self, app: Any, partitions: Any, **signal: Any) -> None:
         await self._release()
 
     def _start_over(self, error: Exception) -> None:

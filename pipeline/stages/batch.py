@@ -100,7 +100,7 @@ def make_rows(count: int, **columns: Any) -> pa.RecordBatch:
     for column in COLUMNS:
         values = columns.get(column.name)
         if isinstance(values, int):
-            values = np.full(count, values, column.type.to_pandas_dtype())
+            values = np.full(count, values, str(column.type))
         arrays.append(pa.nulls(count, column.type) if values is None else values)
     return pa.RecordBatch.from_arrays(arrays, schema=COLUMNS)
 

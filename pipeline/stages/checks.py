@@ -45,7 +45,8 @@ def _sizes(batch: pa.RecordBatch) -> Iterator[tuple[Array, str]]:
 def _map_bytes(column: pa.MapArray) -> Array:
     keys, items = (pc.binary_length(part).fill_null(0) for part in (column.keys, column.items))
     ends = np.cumsum(np.r_[0, keys.to_numpy() + items.to_numpy() + 8])  # 8 for Arrow's offsets
-    return np.diff(ends[column.offsets.to_numpy()])
+    sizes: Array = np.diff(ends[column.offsets.to_numpy()])
+    return sizes
 
 
 def _times(times: Array, watermark: int, wall: int) -> Iterator[tuple[Array, str]]:

@@ -1,6 +1,8 @@
 """Join: orders arrivals by event time, gives each label its event, and routes both to a model."""
 
 from collections import Counter
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -160,12 +162,14 @@ class Join:
         """Sends some rows to the dead letters, encoded again, and returns the others."""
         if not causes:
             return rows
-        for row, cause in zip(rows.take(list(causes)).to_pylist(), causes.values(), strict=True):
-            role = ROLES[row["kind"]]
+        refused = rows.take(list(causes)).to_pylist()
+        for row, cause in zip(refused, causes.values(), strict=True):
+            row.update(cause=cause, features=batches.unpack_features(row["features"] or b""))
+        for kind, same in groupby(refused, itemgetter("kind")):
+            role, found = ROLES[kind], list(same)
             codec = formats.codec(self._settings, role)
-            row["features"] = batches.unpack_features(row["features"] or b"")
-            [value] = codec.encode(codec.record.batch([row]))
-            where = self._settings.topic(role), row["partition"], row["offset"]
-            self._letters.append(dead_letter(*where, self._clock.wall, cause, value))
-            self._counts[f"{role}_refused"] += 1
+            for row, value in zip(found, codec.encode(codec.record.batch(found)), strict=True):
+                where = self._settings.topic(role), row["partition"], row["offset"]
+                self._letters.append(dead_letter(*where, self._clock.wall, row["cause"], value))
+            self._counts[f"{role}_refused"] += len(found)
         return rows.take(np.delete(np.arange(len(rows)), list(causes)))

@@ -144,8 +144,8 @@ def _queries(
     """The steps' queries, with their events' details. Each model keeps its candidate's."""
     candidates = [model.active.candidate for model in models]
     events = {model.candidate.ticket: model.candidate for model in models if model.candidate}
-    wanted = {query.key for turn in turns for query in turn.step.queries}.union(candidates)
-    if wanted := wanted - {None, *events}:
+    wanted = {query.key for turn in turns for query in turn.step.queries}
+    if wanted := wanted.union(ticket for ticket in candidates if ticket is not None) - set(events):
         at = np.flatnonzero(np.isin(rows["ticket"].to_numpy()[predicted], list(wanted)))
         found = rows.take(np.flatnonzero(predicted)[at]).to_pylist()
         for row, record in zip(found, as_dicts(records.take(at)), strict=True):

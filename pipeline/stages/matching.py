@@ -4,7 +4,7 @@ Each identity has one current entry, found through a hash index. An event with a
 indexed by its id alone, its alias, for labels that name no stream.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,7 +38,7 @@ ABSENT, EXPIRED = -1, -2
 class Work(NamedTuple):
     """The entries that one batch can touch: older ones read from disk, then room for its own."""
 
-    index: Array
+    slots: Array
     numbers: Array
     entries: Array
     older: int
@@ -56,7 +56,7 @@ class Verdicts(NamedTuple):
 
 @kernel
 def _slot(index: Array, key: np.uint64) -> int:
-    at = np.int64((key >> np.uint64(32)) * np.uint64(len(index)) >> np.uint64(32))
+    at: Any = np.int64((key >> np.uint64(32)) * np.uint64(len(index)) >> np.uint64(32))
     while index[at]["next"] and index[at]["key"] != key:
         at = at + 1 if at + 1 < len(index) else 0
     return int(at)
@@ -97,7 +97,7 @@ def enter_all(index: Array, entries: Array, first: int) -> int:
 @kernel
 def _current(work: Work, key: np.uint64) -> int:
     """The position in `work` of a key's entry, or ABSENT or EXPIRED."""
-    number = work.index[_slot(work.index, key)]["next"] - 1
+    number = work.slots[_slot(work.slots, key)]["next"] - 1
     if number < 0:
         return ABSENT
     at = work.older + number - work.numbers[work.older]
@@ -187,6 +187,6 @@ def match(work: Work, items: Array, verdicts: Verdicts) -> int:
         verdicts.outcome[i], verdicts.partner[i] = outcome, met
         verdicts.made[i] = end if keep else ABSENT
         if keep:
-            used += _enter(work.index, entry, work.numbers[end])
+            used += _enter(work.slots, entry, work.numbers[end])
             end += 1
     return used

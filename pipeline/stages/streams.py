@@ -78,7 +78,7 @@ class Streams:
         streams = [self._find_or_add(name) for name in names]
         unsettled = np.array([bool(s and s.votes is not None) for s in streams], bool)[codes]
         for code, width in zip(codes[unsettled].tolist(), widths[unsettled].tolist(), strict=True):
-            streams[code].vote(width)  # type: ignore[union-attr]
+            streams[code].vote(width)
         expected = np.array([stream.width if stream else 0 for stream in streams], int)[codes]
         full = f"a new stream is over the limit of {len(self):,} (learner.max_streams)"
         return {

@@ -16,7 +16,7 @@ from pipeline.stages.matching import ENTRY, JOINED, PAIRED, REPEATED, WAITING_LA
 from pipeline.stages.store import Store
 
 MIN_SLOTS = 2**20  # spare slots remember expired events, which tells a late label from a stray
-FRESH_LOAD, FULL_LOAD = 0.5, 0.8  # of the index when it is rebuilt, and when it must be again
+FRESH_LOAD, FULL_LOAD = 0.6, 0.85  # of the index when it is rebuilt, and when it must be again
 LABEL_PAYLOAD = ["id", "stream", "timestamp", "label", "partition", "offset"]
 
 

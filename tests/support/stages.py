@@ -64,7 +64,7 @@ class Rig:
         self.wall, self.samples, self.out = NOW, [], defaultdict(list)
 
     def feed(self, features=(), labels=(), answers=(), behind=(), wait=0, partition=0):
-        """One fetch. Records are dictionaries or `Raw`; `behind` names sources with more to read."""
+        """One fetch. Records are dictionaries or `Raw`; `behind` sources have more to read."""
         self.wall += wait
         given, reads = {"features": features, "labels": labels, "answers": answers}, []
         for (role, number), source in self.sources.items():

@@ -1,0 +1,81 @@
+"""The demo, and how commands fail and stop."""
+
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+
+from tests.support.broker import free_port
+from tests.support.deployment import WEAKSTREAM
+
+
+def weakstream(*words, **variables):
+    options = {"capture_output": True, "text": True, "env": os.environ | variables}
+    return subprocess.run([*WEAKSTREAM, *map(str, words)], timeout=600, **options)
+
+
+@pytest.mark.parametrize(("learner", "floor"), [("parsnet", 0.74), ("mpart", 0.6)])
+def test_the_demo_on_electricity(data_dir, learner, floor):
+    table = ["--data", data_dir / "electricity.csv", "--target", "class"]
+    result = json.loads(weakstream("demo", *table, "--learner", learner, "--json").stdout)
+    assert result["events"] == result["predictions"] == 45_312
+    assert 0.24 < result["labels_joined"] / 45_312 < 0.26
+    assert 90 <= result["answers"] == result["queries"] <= 91
+    assert result["accuracy"] > floor
+
+
+def test_the_demo_learns_its_own_stream_and_keeps_a_budget():
+    result = weakstream("demo", "--events", 6000, "--budget", "3/100")
+    assert result.returncode == 0, result.stderr
+    figures = {
+        line.split("  ")[0]: line.split("  ", 1)[1].split()[0]
+        for line in result.stdout.splitlines()
+    }
+    assert (figures["Predictions"], figures["Queries"]) == ("6,000", "180")
+    assert float(figures["Accuracy"].rstrip("%")) > 80
+
+
+def test_ctrl_c_stops_the_demo_cleanly():
+    command = [*WEAKSTREAM, "demo", "--events", "100000000", "--json"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(
+        command, env=os.environ | {"TTY_COMPATIBLE": "1", "TERM": "xterm"}, **pipes
+    ) as demo:
+        shown = b""
+        while b"accuracy" not in shown:
+            shown += (more := demo.stderr.read1())
+            assert more, shown
+        demo.send_signal(signal.SIGINT)
+        summary, rest = demo.communicate(timeout=60)
+    assert demo.returncode == 0
+    assert b"Traceback" not in rest
+    assert 0 < json.loads(summary)["predictions"] < 100_000_000
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('[join]\nwindow = "soon"', "join.window: 'soon' is not a duration"),
+        ('[join]\nwindw = "1h"', "join.windw: there is no such setting"),
+        ('[queries]\nbudget = "5/2"', "queries.budget"),
+        ('[learner]\nkind = "tree"', "learner.kind"),
+        ('[topics]\nlabels = "features"', "cannot share the topic features"),
+        ("name = ", "is not TOML"),
+    ],
+)
+def test_a_wrong_setting_is_one_line(tmp_path, text, cause):
+    (config := tmp_path / "wrong.toml").write_text(text)
+    result = weakstream("run", "--config", config)
+    [line] = result.stderr.splitlines()
+    assert result.returncode == 1
+    assert cause in line
+
+
+def test_an_unreachable_broker_is_one_line():
+    nobody = f"127.0.0.1:{free_port()}"
+    result = weakstream("run", WEAKSTREAM_KAFKA__BOOTSTRAP=nobody, WEAKSTREAM_WEB__PORT="0")
+    [line] = result.stderr.splitlines()
+    assert result.returncode == 1
+    assert f"cannot reach Kafka at {nobody}" in line
