@@ -153,7 +153,7 @@ class Tables:
             yield row(stream.name, *cells)
         if ratios:
             ratio = np.exp(np.mean(np.log(ratios)))
-            yield f"\nError over the best peer's, geometric mean of {len(ratios)} cells: {ratio:.3f}."
+            yield f"\nError ratio, geometric mean of {len(ratios)} cells: {ratio:.3f}."
             yield f"More than 0.5 points behind: {', '.join(behind) or 'none'}."
 
     def _streams(self, names: Iterable[str], batch: int = 1000) -> Iterator[Stream]:

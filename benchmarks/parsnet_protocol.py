@@ -54,7 +54,7 @@ def in_batches(model: Classifier, stream: Stream, regime: str, seed: int) -> flo
 def event_by_event(
     model: Learner, stream: Stream, regime: str, seed: int, delay: int
 ) -> tuple[Array, Array]:
-    """Each label comes `delay` events late. Returns each event's confidence, and if it was right."""
+    """Each label comes `delay` events late. Returns each confidence, and whether it was right."""
     events = np.arange(len(stream.y))
     late = np.flatnonzero(stream.labelled(regime, seed))
     order = np.argsort(np.concatenate([events, late + delay]), kind="stable")

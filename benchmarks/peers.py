@@ -22,7 +22,7 @@ MOST_FEATURES = 256  # for the peers that handle one feature at a time, and woul
 
 
 class Standardised:
-    """Gives a peer rows scaled by all that it has seen, labelled or not."""
+    """Gives a peer rows scaled by the labelled rows so far."""
 
     def __init__(self, peer: Classifier) -> None:
         self.peer, self.scaler = peer, StandardScaler()
@@ -31,12 +31,15 @@ class Standardised:
         return self.peer.predict(self._scaled(X))
 
     def partial_fit(self, X: Array, y: Array) -> None:
-        self.scaler.partial_fit(X)
+        if (known := ~np.isnan(y)).any():
+            self.scaler.partial_fit(X[known])
         self.peer.partial_fit(self._scaled(X), y)
 
     def _scaled(self, X: Array) -> Array:
         # Pixels share one scale: standardising each would blow up those that are rarely lit.
-        return X / 255 if X.shape[1] > MOST_FEATURES else np.asarray(self.scaler.transform(X))
+        if X.shape[1] > MOST_FEATURES:
+            return X / 255
+        return np.asarray(self.scaler.transform(X)) if hasattr(self.scaler, "mean_") else X
 
 
 class Mlp:
@@ -101,7 +104,7 @@ def vowpal_wabbit(stream: Stream) -> Classifier:
 
 def capymoa(kind: str, stream: Stream) -> Classifier:
     from capymoa.classifier import AdaptiveRandomForestClassifier
-    from capymoa.instance import Instance, LabeledInstance
+    from capymoa.core import Instance, LabeledInstance
     from capymoa.ssl import SLEADE
     from capymoa.stream import NumpyStream
 

@@ -19,7 +19,7 @@ from learners.compiled import Array, Floats, Function, compiler
 LANES = 16
 
 
-def part(**options: Any) -> Callable[[Function], Function]:
+def _uncached(**options: Any) -> Callable[[Function], Function]:
     return register_jitable(_nrt=False, error_model="numpy", **options)
 
 
@@ -27,9 +27,9 @@ def part(**options: Any) -> Callable[[Function], Function]:
 # than their arithmetic on a narrow row. Python makes every array that they use. It calls only an
 # `entry`, which is cached with the kernels under it; to Python, those are plain functions.
 entry = compiler(_nrt=False, no_cfunc_wrapper=True)
-kernel = part(fastmath=False, forceinline=False)
+kernel = _uncached(fastmath=False, forceinline=False)
 inlined_kernel = compiler(inline="always")  # for those that take the whole state: it is large
-summing_kernel = part(fastmath={"reassoc", "contract"}, forceinline=False)
+summing_kernel = _uncached(fastmath={"reassoc", "contract"}, forceinline=False)
 
 
 def floats(*shape: int) -> Floats:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from learners.compiled import pinned
-from learners.parsnet import clusters, heads, linear, neighbours, network, subspace
+from learners.parsnet import clusters, drift, heads, linear, neighbours, network, subspace
 from learners.parsnet.arithmetic import copy, entry, floats, inlined_kernel
 from learners.parsnet.chance import corrupt
 from learners.parsnet.evolution import evolve
@@ -14,6 +14,7 @@ from learners.parsnet.standardise import rescale, standardise, standardise_all
 from learners.parsnet.state import Scratch, State
 from learners.rows import UNLABELLED
 
+SETTLED = 1000  # rows after which a scaling is good enough to hold
 SAMPLED = 4  # new rows, and labelled rows, that a digest shows to the mixture
 USUAL_BIAS = 0.5  # stands for the paper's B in the mixture's test of novelty
 SELF_RATE = 0.5  # of a step on true labels
@@ -27,8 +28,12 @@ REFITTED = 128  # until this many labels, a new scaling refits the linear heads
 def digest(state: State, scratch: Scratch) -> None:
     """Learn from the rows in the inbox."""
     recipe, net, batch, x = state.recipe[0], state.net, scratch.batch, scratch.x[0]
-    rows, memory = state.clock[0].waiting, state.memory
-    rescale(state.scaler, recipe)
+    clock, memory = state.clock[0], state.memory
+    rows = clock.waiting
+    # A new scaling changes every prediction, and without labels nothing would correct that.
+    # Only the clusters can follow, and they need it, to stay within the clipping.
+    if recipe.tracks or clock.rows < SETTLED or not drift.labels_have_stopped(clock):
+        rescale(state.scaler, recipe)
     if recipe.tracks:
         clusters.reframe(state.clusters, state.scaler, net.tally[0].classes)
 

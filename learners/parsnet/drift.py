@@ -1,4 +1,4 @@
-"""Two alarms: the error rate has risen, or wide rows have left the subspace that they were in."""
+"""Signs of change: the error has risen, labels have stopped, or rows have left their subspace."""
 
 import math
 
@@ -67,6 +67,11 @@ def labels_since_drift(watch: Record, recipe: Record, wrong: bool) -> int:
     watch.scored, watch.evidence = 0, 0.0
     watch.drifts += 1
     return int(watch.labels + 1 - watch.calm_until)
+
+
+@kernel
+def labels_have_stopped(clock: Record) -> bool:
+    return bool(clock.labels and clock.rows - clock.last_label > 10 * clock.label_gap + 50)
 
 
 @kernel

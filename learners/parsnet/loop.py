@@ -114,8 +114,10 @@ def _see(state: State, scratch: Scratch, row: Floats, label: int) -> None:
     clock.rows += 1
     measure(state.scaler, recipe, row)
     if label == UNLABELLED and recipe.uses_unlabelled and state.clusters.tally[0].trusted:
-        stopped = clock.rows - clock.last_label > 10 * clock.label_gap + 50
-        may_lead = stopped and drift.persistence(state.watch[0]) < MOST_PERSISTENCE
+        may_lead = (
+            drift.labels_have_stopped(clock)
+            and drift.persistence(state.watch[0]) < MOST_PERSISTENCE
+        )
         standardise(state.scaler, row, scratch.x[0])
         work = scratch.proba[: state.net.tally[0].classes]
         clusters.follow(state.clusters, scratch.x[0], may_lead, work)

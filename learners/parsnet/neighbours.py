@@ -221,9 +221,14 @@ def spread(graph: Graph, search: Search, classes: int) -> None:
         if this.awake and this.label >= 0:
             add_scaled(inflow[node], -1 / labelled, shares, classes)
             inflow[node, this.label] += 1
+    _settle(graph, search, classes)
 
-    # F is defined up to a constant for each class: take the one that makes its mean zero.
-    mean, degrees = shares, 0.0
+
+@kernel
+def _settle(graph: Graph, search: Search, classes: int) -> None:
+    """F from the inflow. It is free up to a constant for each class: make its mean zero."""
+    size, nodes, field, inflow = graph.tally[0].size, graph.nodes, graph.field, search.inflow
+    mean, degrees = search.votes, 0.0
     clear(mean, classes)
     for node in range(size):
         if nodes[node].awake:

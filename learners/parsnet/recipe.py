@@ -90,7 +90,7 @@ def default_recipe(features: int) -> Recipe:
         reach=stored,
         spreads=True,
         tracks=False,
-        drift_alarm=9.0,
+        drift_alarm=12.0,
     )
     if features <= WIDE:
         return recipe._replace(
@@ -111,7 +111,7 @@ def default_recipe(features: int) -> Recipe:
         rate=0.04,
         lone_rate=0.035,
         decay=3.0,
-        masking=0.2,
+        masking=0.1,
         replay=1.0,
         early_replay=150.0,
         lines=0,
