@@ -172,6 +172,16 @@ class Learner(ABC):
         size = sum(array.nbytes for array in self._dump().values()) if self._started else 0
         return {**self._describe(), "labels": self._labels, "bytes": size}
 
+    def spell_classes(self) -> None:
+        """Turn every class into text, for a source of labels that has nothing else."""
+        texts = [str(label) for label in self._classes]
+        if len(set(texts)) < len(texts):
+            raise ValueError(f"some classes are the same as text: {self._classes!r:.200}")
+        for label in self._classes:
+            del self._targets[label]
+        self._classes = []
+        self._add_classes(texts)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file from which `learners.load` continues exactly."""
         storage.write(path, storage.pack(*self._snapshot()))

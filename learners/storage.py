@@ -9,6 +9,7 @@ import os
 import struct
 import tempfile
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +24,13 @@ VERSION = 1
 PREFIX = struct.Struct("<8sII")
 CHECKSUM_BYTES = 8
 
+_describe = lru_cache(maxsize=256)(dtype_to_descr)  # slow for records, and a worker saves many
+
 
 def pack(meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> bytes:
     """Equal input gives equal bytes."""
     names = sorted(arrays)
-    layout = [(name, dtype_to_descr(arrays[name].dtype), arrays[name].shape) for name in names]
+    layout = [(name, _describe(arrays[name].dtype), arrays[name].shape) for name in names]
     header = json.dumps({"meta": meta, "arrays": layout}, sort_keys=True).encode()
     parts: list[Any] = [PREFIX.pack(MAGIC, VERSION, len(header)), header]
     parts += [np.ravel(arrays[name]).view(np.uint8) for name in names]

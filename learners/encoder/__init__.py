@@ -22,9 +22,10 @@ class Encoder:
             self._function = Network.from_bytes(data) if ours else ExportedEncoder(data)
         except ValueError as error:
             raise ValueError(f"encoder {path}: {error}") from error
+        self.n_features = self._function.n_features
 
     def __call__(self, X: Floats) -> Floats:
-        if X.shape[1] != (width := self._function.n_features):
+        if X.shape[1] != (width := self.n_features):
             raise ValueError(f"X has {X.shape[1]} features, but the encoder takes {width}")
         return self._function(X)
 

@@ -18,6 +18,7 @@ from pipeline.kafka.reporter import Reporter
 from pipeline.kafka.tasks import SourceTask, StageTask, Task
 from pipeline.kafka.transactions import Membership, Transactions, Write
 from pipeline.settings import OUTPUTS, ROLES
+from pipeline.stages import origins
 from pipeline.stages.batch import Output
 from pipeline.stages.clock import IDLE
 from pipeline.stages.intake import Intake, Read
@@ -51,6 +52,7 @@ class Runner:
 
     def __init__(self, group: Group) -> None:
         self._group, self._settings = group, group.settings
+        origins.given(self._settings)  # a wrong model file or encoder is refused before joining
         self.id = f"{self._settings.name}-{uuid4().hex[:12]}"
         self.reporter = Reporter(self.id)
         self._transactions = Transactions(self._settings, self.id)

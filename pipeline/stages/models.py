@@ -5,9 +5,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-import learners
 from learners import ActiveLearner
 from pipeline.settings import Settings
+from pipeline.stages import origins
 from pipeline.stages.queries import Query
 from pipeline.stages.store import Store
 
@@ -68,18 +68,8 @@ class Models:
         return model
 
     def new_learner(self) -> ActiveLearner:
-        chosen, queries = self._settings.learner, self._settings.queries
-        if chosen.start_from:
-            learner = learners.load(chosen.start_from, chosen.encoder)
-            learner.max_classes = chosen.max_classes
-        else:
-            learner = learners.KINDS[chosen.kind](
-                random_state=chosen.seed,
-                encoder=chosen.encoder,
-                keep_rows=chosen.keep_rows,
-                max_classes=chosen.max_classes,
-            )
-        return ActiveLearner(learner, queries.budget, queries.strategy, chosen.seed)
+        learner, queries = origins.new_learner(self._settings), self._settings.queries
+        return ActiveLearner(learner, queries.budget, queries.strategy, self._settings.learner.seed)
 
     def checkpoint(self) -> None:
         for stream, model in self._unsaved.items():

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-import learners
 from learners.compiled import Array
 from pipeline.errors import Refusal
 from pipeline.settings import Settings
 from pipeline.stages import batch as batches
+from pipeline.stages import origins
 from pipeline.stages.store import Store
 
 VOTERS = 100  # rows that settle a stream's width
@@ -43,11 +43,7 @@ class Streams:
         self._all = [Stream(**stream) for stream in store.get_json("streams", [])]
         self._numbers = {stream.name: number for number, stream in enumerate(self._all)}
         self._names = pa.array([], pa.string())
-        self._width, self._classes = settings.features.count, list[str]()
-        if settings.learner.start_from:
-            model = learners.load(settings.learner.start_from, settings.learner.encoder)
-            self._width = self._width or model.n_features_in_
-            self._classes = [str(name) for name in model.classes_]
+        self._width, self._classes = origins.given(settings)
         if self._width and (other := {s.width for s in self._all} - {self._width}):
             raise Refusal(
                 f"the settings give {self._width} features, but a model has {other.pop()}; "

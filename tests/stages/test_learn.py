@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from learners import MPART
+from pipeline.errors import Refusal
 from pipeline.settings import Settings
 from tests.support.stages import Rig, event, label
 
@@ -207,3 +209,28 @@ def test_an_idle_model_costs_no_checkpoint_traffic():
     written = [key for key, _ in rig.learn.checkpoint()]
     assert any("busy" in key for key in written)
     assert not any("idle" in key for key in written)
+
+
+def test_a_model_file_with_numbered_classes_goes_on_learning_from_text_labels(tmp_path):
+    MPART().partial_fit([[0, 0], [9, 9]], [0, 1]).save(file := tmp_path / "model")
+    rig = Rig(learner={"start_from": file})
+    rig.feed(
+        [event("a", 0, [9, 9]), event("b", 2, [0, 0]), event("c", 3, [1])], [label("a", 1, "1")]
+    )
+    assert [p["label"] for p in rig.out["predictions"]] == ["1", "0"]
+    assert rig.model().active.classes == ["0", "1"]
+    assert rig.causes == ["it has 1 features, not 2"]
+
+
+@pytest.mark.parametrize(
+    ("sections", "cause"),
+    [
+        ({"learner": {"kind": "parsnet"}}, "holds a MPART"),
+        ({"learner": {"keep_rows": False}}, "keep_rows=True"),
+        ({"learner": {}, "features": {"count": 5}}, "features.count has 5"),
+    ],
+)
+def test_a_model_file_that_contradicts_the_settings_is_refused(tmp_path, sections, cause):
+    MPART().partial_fit([[0, 0]], [0]).save(file := tmp_path / "model")
+    with pytest.raises(Refusal, match=cause):
+        Rig(**sections | {"learner": sections["learner"] | {"start_from": file}})
