@@ -63,12 +63,14 @@ class World:
             step = max(room // 3, 1)
             for start in range(0, len(chunk), step):
                 while self._unpredicted + step > room:
-                    yield self._watch()
+                    self._watch()
+                    yield
                 self._send(chunk[start : start + step])
         self._send_labels(until=float("inf"))
         tally, labels = self.tally, self._settings.topic("labels")
         while self._unpredicted or tally.labels_joined + self._refused[labels] < tally.labels:
-            yield self._watch()
+            self._watch()
+            yield
 
     @property
     def _unpredicted(self) -> int:

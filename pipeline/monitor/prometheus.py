@@ -49,7 +49,8 @@ class Exposition:
 
 def _of_worker(reporter: Reporter, view: View | None) -> list[Series]:
     state = health(reporter)
-    own = next((w for w in view["workers"] if w["name"] == reporter.worker), {}) if view else {}
+    workers = {worker["name"]: worker for worker in view["workers"]} if view else {}
+    own = workers.get(reporter.worker, {})
     parts = {"0.5": "latency_median_ms", "0.99": "latency_p99_ms"}
     latency = {quantile: own[name] / 1000 for quantile, name in parts.items() if name in own}
     phases = {phase: phase == reporter.phase for phase in get_args(Phase)}

@@ -12,9 +12,11 @@ export function draw(card, answer) {
   const fields = Object.entries(card.fields ?? {});
   $("fields").replaceChildren(...fields.flatMap(([name, text]) => [make("dt", "", name), make("dd", "", linked(text))]));
 
-  const rows = card.features.map(feature);
-  $("features").replaceChildren(...rows.slice(0, FEATURES_UNFOLDED));
-  $("more-features").replaceChildren(...rows.slice(FEATURES_UNFOLDED));
+  const rows = card.features;
+  const unfold = () => $("more-features").replaceChildren(...($("more").open ? rows : []).slice(FEATURES_UNFOLDED).map(feature));
+  $("features").replaceChildren(...rows.slice(0, FEATURES_UNFOLDED).map(feature));
+  $("more").ontoggle = unfold;
+  unfold();
   $("more").hidden = rows.length <= FEATURES_UNFOLDED;
   $("more").firstChild.textContent = `Most unusual first; show ${rows.length} of ${card.feature_count}`;
   $("legend").hidden = !rows.length;

@@ -1,5 +1,5 @@
 // One annotator's turn at the desk: hold a query, answer it, undo, skip.
-import { $, call, count, make, percent } from "../shared/page.js";
+import { $, call, count, make, percent, showName } from "../shared/page.js";
 import { draw } from "./card.js";
 
 const UNDO_MS = 3000;
@@ -49,7 +49,7 @@ async function takeTurn(more) {
     return;
   }
   $("trouble").hidden = true;
-  $("name").textContent = reply.name;
+  showName(reply.name);
   $("open").textContent = count(reply.open);
   $("accuracy").textContent = percent(reply.accuracy);
   $("accuracy").parentNode.hidden = reply.accuracy == null;

@@ -1,5 +1,5 @@
 // Draws the pipeline's view, and asks for the next while the page can be seen.
-import { $, call, count, make, percent, relative } from "../shared/page.js";
+import { $, call, count, make, percent, relative, showName } from "../shared/page.js";
 
 const REFRESH_MS = 2000;
 
@@ -60,6 +60,7 @@ function tiles({ accuracy, curves, lag, latency_ms: latency, ...view }) {
 function panels({ labels, queries, models, drift, accuracy, classes, predictions }) {
   const outcome = (name, number, kind) => barred(name, number / labels.read, percent(labels.read ? number / labels.read : null, 1), kind);
   const closed = (name, number, kind) => barred(name, number / queries.asked, count(number), kind);
+  const mix = classes.map((each) => each.recent ?? each.predictions / predictions);
   const change = accuracy.scored ? 100 * (accuracy.rolling - accuracy.overall) : null;
   return [
     panel("Labels", labels.read ? `${percent(labels.joined / labels.read)} joined` : "None yet",
@@ -76,10 +77,7 @@ function panels({ labels, queries, models, drift, accuracy, classes, predictions
       ...Object.entries(models.size).map(([name, size]) => row(capital(name), count(size))),
       row("Guessed right when it asked", percent(accuracy.on_answers))),
     panel("Class mix", count(predictions), classes[0]?.recent == null ? "predictions" : "predictions; the shares are the last minute's",
-      make("div", "mix", ...classes.map(({ name, recent, predictions: own }) => {
-        const share = recent ?? own / predictions;
-        return barred(name, share, percent(share, 1));
-      }))),
+      make("div", "mix", ...classes.map(({ name }, i) => barred(name, mix[i] / Math.max(...mix), percent(mix[i], 1))))),
     panel("Drift signals", percent(drift.class_mix_shift), "of the last minute's class mix differs from the overall mix",
       row("Rolling accuracy against overall", change == null ? "–" : `${change > 0 ? "+" : ""}${change.toFixed(1)} points`),
       ...(drift.detected == null ? [] : [
@@ -89,7 +87,7 @@ function panels({ labels, queries, models, drift, accuracy, classes, predictions
 }
 
 function draw(view) {
-  $("name").textContent = view.name;
+  showName(view.name);
   $("workers").textContent = several(view.workers.length, "worker");
   $("tiles").replaceChildren(...tiles(view));
   $("panels").replaceChildren(...panels(view));

@@ -9,6 +9,10 @@ export function make(tag, className, ...children) {
   return node;
 }
 
+export function showName(pipeline) {
+  $("name").textContent = pipeline === "weakstream" ? "" : pipeline;
+}
+
 export const count = (value) => (value == null ? "–" : Math.round(value).toLocaleString("en"));
 
 export const percent = (share, digits = 0) =>
