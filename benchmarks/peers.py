@@ -61,13 +61,18 @@ class RowByRow:
     def __init__(self, guess: Callable[[Array], Any], learn: Callable[[Array, int], Any]) -> None:
         self.guess, self.learn = guess, learn
         self.observe: Callable[[Array], Any] = lambda row: None
+        self.taught = False  # SLEADE fails on an unlabelled row before its first label
 
     def predict(self, X: Array) -> Array:
         return np.array([self.guess(row) for row in X])
 
     def partial_fit(self, X: Array, y: Array) -> None:
         for row, label in zip(X, y, strict=True):
-            self.observe(row) if np.isnan(label) else self.learn(row, int(label))
+            if not np.isnan(label):
+                self.learn(row, int(label))
+                self.taught = True
+            elif self.taught:
+                self.observe(row)
 
 
 def river(kind: str, stream: Stream) -> Classifier:
