@@ -3,10 +3,10 @@ BIN := .venv/bin
 
 .PHONY: demo test lint
 
-demo: .venv/.product
+demo: .venv/.product .venv/.kernels
 	$(BIN)/weakstream demo
 
-test: .venv/.dev
+test: .venv/.dev .venv/.kernels
 	$(BIN)/pytest
 
 lint: .venv/.dev
@@ -25,3 +25,8 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --editable ".[dev,torch]"
 	touch $@ .venv/.product
+
+# Numba's cache misses a change in another file that a kernel calls, as after a pull.
+.venv/.kernels: $(shell find learners -name '*.py') | $(BIN)/python
+	find learners pipeline -name '*.nb[ic]' -delete
+	touch $@
