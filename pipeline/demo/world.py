@@ -1,4 +1,4 @@
-"""Everything around the pipeline in the demo: producers, an annotator, and someone keeping score."""
+"""Everything around the pipeline in the demo: producers, an annotator and a scorekeeper."""
 
 import time
 from collections import Counter
