@@ -104,7 +104,7 @@ class BatchConsumer(driver.Consumer):
             fields |= dict.fromkeys(("offset", "timestamp", "timestamp_type"), 0)
             # Faust drops an event whose generation has ended.
             fields |= {"value": fetch, "generation_id": self.app.consumer_generation_id}
-            yield tp, ConsumerMessage(*tp, serialized_value_size=0, **fields)  # type: ignore[misc]
+            yield tp, ConsumerMessage(*tp, serialized_value_size=0, **fields)
 
     async def start_at(self, offsets: Mapping[Partition, int]) -> None:
         """Reads these partitions from these offsets, and no others."""

@@ -38,7 +38,7 @@ class Feed:
     def poll(self, seconds: float) -> list[Item]:
         """What arrives in this time, which may be nothing."""
         items = []
-        for message in self._consumer.consume(2000, seconds):
+        for message in clients.consume(self._consumer, 2000, seconds):
             error = message.error()
             if error and error.code() != KafkaError._PARTITION_EOF:
                 raise Refusal(f"cannot read from Kafka: {error.str()}")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from uuid import uuid4
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
-from confluent_kafka.admin import AclOperation, NewTopic  # type: ignore[attr-defined]
+from confluent_kafka.admin import AclOperation, NewTopic
 
 from pipeline.errors import Refusal
 from pipeline.kafka import clients, topics

@@ -189,10 +189,10 @@ class Worker:
             if ready:
                 await self._commit(final)
 
-    async def _on_assigned(self, app: Any, partitions: Any, **signal: Any) -> None:
-        self._assigned = Assignment(app.membership, frozenset(partitions))
+    async def _on_assigned(self, app: Any, *partitions: Any, **signal: Any) -> None:
+        self._assigned = Assignment(app.membership, frozenset(*partitions))
 
-    async def _on_revoked(self, app: Any, partitions: Any, **signal: Any) -> None:
+    async def _on_revoked(self, *ignored: Any, **signal: Any) -> None:
         await self._release()
 
     def _start_over(self, error: Exception) -> None:

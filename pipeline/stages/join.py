@@ -29,6 +29,8 @@ ROLES = {kind: role for role, kind in KINDS.items()}
 SEVERAL = "it names no stream, and events of several streams have its id"
 COUNTED = {
     matching.REPEATED: "repeated_events",
+    matching.EARLY: "labels_early",
+    matching.PAIRED: "labels_paired",
     matching.LATE: "labels_late",
     matching.DUPLICATE: "labels_duplicate",
     matching.CONFLICT: "labels_conflicting",
