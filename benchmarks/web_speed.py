@@ -16,7 +16,8 @@ import psutil
 import pyarrow as pa
 from playwright.sync_api import sync_playwright
 
-from pipeline.desk.server import Desk, now_ms
+from pipeline.clock import now_ms
+from pipeline.desk.server import Desk
 from pipeline.kafka.outbox import Outbox
 from pipeline.kafka.reporter import Reporter
 from pipeline.monitor.dashboard import dashboard
@@ -26,7 +27,7 @@ from pipeline.web.site import serving
 from schemas import Record
 from tests.support.broker import Broker
 from tests.support.deployment import Deployment, eventually
-from tests.web.helpers import Client, query
+from tests.web.support import Client, query
 
 REFRESH = 2.0  # seconds, as the page does
 TIME_KEYS = """async (presses) => {

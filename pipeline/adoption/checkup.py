@@ -8,10 +8,10 @@ import pyarrow as pa
 from pipeline import formats
 from pipeline.adoption import content
 from pipeline.adoption.content import Finding
-from pipeline.adoption.rehearsal import admitted, roughly
+from pipeline.adoption.rehearsal import admitted
 from pipeline.errors import Refusal
 from pipeline.kafka.inspection import Cluster
-from pipeline.settings import DAY, INPUTS, OUTPUTS, Settings, spelled
+from pipeline.settings import DAY, INPUTS, OUTPUTS, Settings, roughly, spelled
 
 
 def findings(settings: Settings) -> Iterator[Finding]:

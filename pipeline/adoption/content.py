@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from pipeline.adoption.rehearsal import delays, roughly, window_for
+from pipeline.adoption.rehearsal import delays, window_for
 from pipeline.kafka.clients import Raw
 from pipeline.mapping.reader import absent_places
-from pipeline.settings import FeatureMapping, Settings, spelled
+from pipeline.settings import FeatureMapping, Settings, roughly, spelled
 
 TOLERATED = 0.05  # the share of bad or late records above which the settings are to blame
 

@@ -11,13 +11,13 @@ import pyarrow as pa
 from jinja2 import Environment, StrictUndefined
 
 from pipeline.adoption import guesses
-from pipeline.adoption.rehearsal import admitted, delays, roughly, window_for
+from pipeline.adoption.rehearsal import admitted, delays, window_for
 from pipeline.adoption.survey import GLANCE, Survey
 from pipeline.errors import Refusal
 from pipeline.kafka.clients import Raw
 from pipeline.kafka.inspection import Cluster
 from pipeline.mapping.raw import RawRecord
-from pipeline.settings import Settings, spelled
+from pipeline.settings import Settings, roughly, spelled
 
 SECRETS = {"password", "key_password"}
 WIDTH = 80  # of a list that is written on one line

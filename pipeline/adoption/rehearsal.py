@@ -1,6 +1,5 @@
 """What a pipeline would make of a sample: which records go in, and which labels join."""
 
-import time
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +7,7 @@ import pyarrow as pa
 
 from learners.compiled import Array
 from pipeline import formats
+from pipeline.clock import now_ms
 from pipeline.mapping.raw import RawRecord
 from pipeline.settings import DAY, HOUR, MINUTE, Settings
 from pipeline.stages.batch import NEVER
@@ -20,7 +20,7 @@ WINDOWS = (5 * MINUTE, 15 * MINUTE, HOUR, 6 * HOUR, DAY, 3 * DAY, 7 * DAY, 30 * 
 def admitted(settings: Settings, role: str, records: Sequence[RawRecord]) -> Decoded:
     """The records that intake would pass on, and the cause for each that it would not."""
     batch, errors = formats.reader(settings, role)(records)
-    broken = faults(batch, NEVER, int(time.time() * 1000))
+    broken = faults(batch, NEVER, now_ms())
     decoded = np.delete(np.arange(len(records)), list(errors))
     errors |= {int(decoded[index]): cause for index, cause in broken.items()}
     return Decoded(batch.take(np.delete(np.arange(len(batch)), list(broken))), errors)
@@ -43,17 +43,6 @@ def window_for(seen: Array) -> int:
     """
     needed = 1.5 * np.quantile(np.abs(seen), 0.99)
     return next((window for window in WINDOWS if window >= needed), (int(needed) // DAY + 1) * DAY)
-
-
-def roughly(ms: float) -> str:
-    """A duration for people.
-
-    >>> roughly(95_000), roughly(-2 * DAY)
-    ('1.6m', '-2d')
-    """
-    units = {"d": DAY, "h": HOUR, "m": MINUTE}
-    unit, size = next((pair for pair in units.items() if abs(ms) >= pair[1]), ("s", 1000))
-    return f"{round(ms / size, 1):g}{unit}"
 
 
 def _rows(batch: pa.RecordBatch) -> list[tuple[str, str | None, int]]:

@@ -1,7 +1,6 @@
 """What a sample of a topic holds: its format, and a profile of each place in its records."""
 
 import re
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -14,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline import formats
+from pipeline.clock import now_ms
 from pipeline.errors import Refusal
 from pipeline.limits import MAX_FEATURES
 from pipeline.mapping.conversions import MILLISECONDS, as_number, as_text, as_time
@@ -100,7 +100,7 @@ class Profile:
             if (times := self._converts(read)) is None:
                 continue
             middle = pc.approximate_median(times).as_py() or 0
-            if not self.is_number or YEAR_2001 < middle < time.time() * 1000 + 365 * DAY:
+            if not self.is_number or YEAR_2001 < middle < now_ms() + 365 * DAY:
                 stamps = self.records.read("$timestamp", read, pa.int64())
                 gaps = pc.subtract(stamps, self.records.read(self.place, read, pa.int64()))
                 if gaps.null_count > (1 - MOST) * len(gaps):

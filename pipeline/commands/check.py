@@ -21,22 +21,18 @@ def command(config: Path | None, as_json: bool) -> None:
     settings = Settings.load(config)
 
     from pipeline.adoption.checkup import findings
+    from pipeline.console import printable
 
     found = []
     for finding in findings(settings):
         found.append(finding)
         if not as_json:
             status = click.style(f"{finding.status:8}", COLOURS[finding.status])
-            click.echo(f"{status}{finding.check:11}{_printable(finding.found)}")
+            click.echo(f"{status}{finding.check:11}{printable(finding.found)}")
             if finding.mend:
-                click.echo(f"{'':19}To mend it: {_printable(finding.mend)}")
+                click.echo(f"{'':19}To mend it: {printable(finding.mend)}")
     failures = sum(finding.status == "failed" for finding in found)
     if as_json:
         click.echo(json.dumps({"ok": not failures, "findings": [f._asdict() for f in found]}))
     if failures:
         raise click.ClickException(f"{failures} of the checks failed")
-
-
-def _printable(text: str) -> str:
-    """A cause may quote a record, which must not steer the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -1,14 +1,9 @@
 import json
-from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from pipeline.commands._options import EXISTING_FILE
-
-if TYPE_CHECKING:
-    from pipeline.tables import Chunk
 
 DEFAULT_EVENTS = 50_000
 
@@ -56,12 +51,13 @@ def command(
     from pipeline.demo.drift import drifting_stream
     from pipeline.demo.world import World
     from pipeline.tables import open_table
+    from pipeline.tables.selection import between
 
     if data:
         table = open_table(data, target=target)
         show.console.print(table.summary)
         total = min(rows := table.count(), events or rows)
-        chunks = _first(total, table)
+        chunks = between(table, 0, total)
     else:
         total = events or DEFAULT_EVENTS
         chunks = drifting_stream(total, seed)
@@ -93,11 +89,3 @@ def _serve(learner: str, budget: str, seed: int) -> None:
     from pipeline.demo import digits, show
 
     digits.serve(show.prepare(settings), *listeners, seed)
-
-
-def _first(rows: int, chunks: Iterable["Chunk"]) -> Iterator["Chunk"]:
-    for chunk in chunks:
-        if rows <= 0:
-            return
-        yield chunk[:rows]
-        rows -= len(chunk)

@@ -1,18 +1,15 @@
-"""`weakstream evaluate`."""
-
 from pathlib import Path
 from typing import Any
 
 import click
 
-from pipeline.commands._options import EXISTING_FILE
-from pipeline.evaluation import options
+from pipeline.commands import _options as options
 
 COUNT = click.IntRange(1)
 
 
 @click.command()
-@click.argument("file", type=EXISTING_FILE)
+@click.argument("file", type=options.EXISTING_FILE)
 @click.option("--target", required=True, metavar="COLUMN", help="The column of classes.")
 @options.labelled
 @click.option("--delay", default="0", metavar="N[..M]", help="Labels come this many rows late.")
@@ -24,7 +21,7 @@ COUNT = click.IntRange(1)
 @click.option("--rows", type=COUNT, metavar="N", help="Stream only N rows.")
 @click.option("--shuffle", is_flag=True, help="Stream in random order; this takes memory.")
 @click.option("--hold-out", metavar="N|FILE", help="Score the final model on the last N rows.")
-@click.option("--encoder", type=EXISTING_FILE, help="A file from `weakstream fit-encoder`.")
+@click.option("--encoder", type=options.EXISTING_FILE, help="A file from `weakstream fit-encoder`.")
 @options.comparing
 @options.reading
 def command(file: Path, target: str, **given: Any) -> None:

@@ -1,5 +1,3 @@
-"""`weakstream fit-encoder`."""
-
 import json
 from importlib.util import find_spec
 from pathlib import Path

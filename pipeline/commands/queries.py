@@ -1,9 +1,9 @@
 import json
-import time
 from pathlib import Path
 
 import click
 
+from pipeline.clock import now_ms
 from pipeline.commands._options import EXISTING_FILE, config_option
 
 format_option = click.option(
@@ -30,12 +30,12 @@ def export(
 ) -> None:
     """Write the open queries to FILE."""
     from pipeline.desk import files
-    from pipeline.recording.drafts import replacing
+    from pipeline.drafts import replacing
     from pipeline.settings import Settings
 
     if file.is_file() and file.stat().st_size and not force:
         raise ValueError(f"{file} exists, and may hold answers; name another, or add --force")
-    settings, now = Settings.load(config), int(time.time() * 1000)
+    settings, now = Settings.load(config), now_ms()
     board = files.open_queries(settings, now)
     keys = list(board.newest_first(now))[:limit]
     is_csv = _is_csv(file, form)
@@ -65,7 +65,7 @@ def import_(
     from pipeline.kafka.outbox import Outbox
     from pipeline.settings import Settings
 
-    settings, now = Settings.load(config), int(time.time() * 1000)
+    settings, now = Settings.load(config), now_ms()
     try:
         rows = list((files.read_csv if _is_csv(file, form) else files.read_tasks)(file, encoding))
         board, limit = files.open_queries(settings, now), settings.learner.max_classes

@@ -1,19 +1,16 @@
-"""`weakstream record`."""
-
 from datetime import UTC, datetime
 from pathlib import Path
 
 import click
 
-from pipeline.commands._options import config_option
-from pipeline.evaluation import options
+from pipeline.commands import _options as options
 
 OFFSET = click.IntRange(0)
 
 
 @click.command()
 @click.argument("file", type=options.NEW_FILE)
-@config_option
+@options.config_option
 @click.option("--since", metavar="TIME", help="Such as 2024-01-31T09:00Z, or 24h for a day ago.")
 @click.option("--until", metavar="TIME", help="Stop before this time, not at the end offsets.")
 @click.option("--from-offset", type=OFFSET, metavar="N", help="Start here in every partition.")
@@ -31,7 +28,7 @@ def command(
     as_json: bool,
 ) -> None:
     """Save the input topics to a Parquet file, for `replay`."""
-    from pipeline.evaluation.progress import counting, print_counts
+    from pipeline.console import counting, print_counts
     from pipeline.kafka.recorder import Extent, Recorder
     from pipeline.recording.file import write_recording
     from pipeline.settings import Settings
@@ -52,7 +49,7 @@ def command(
 
 def _moment(text: str | None) -> int | None:
     """Epoch milliseconds, from the same, from ISO 8601 (UTC by default) or from a duration ago."""
-    from pipeline.recording.file import now
+    from pipeline.clock import now_ms
     from pipeline.settings import milliseconds
 
     if text is None:
@@ -61,7 +58,7 @@ def _moment(text: str | None) -> int | None:
         return int(text)
     try:
         if text.endswith(("s", "m", "h", "d")):
-            return now() - milliseconds(text)
+            return now_ms() - milliseconds(text)
         moment = datetime.fromisoformat(text)
     except ValueError:
         raise ValueError(

@@ -1,27 +1,24 @@
-"""`weakstream replay`."""
-
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from pipeline.commands._options import EXISTING_FILE, config_option
+from pipeline.commands import _options as options
 from pipeline.errors import Refusal
-from pipeline.evaluation import options
 
 if TYPE_CHECKING:
     from pipeline.recording.file import Recording
 
 
 @click.command()
-@click.argument("file", type=EXISTING_FILE)
-@config_option
+@click.argument("file", type=options.EXISTING_FILE)
+@options.config_option
 @options.several("--window", "windows", "DURATION,...", "The join's window, such as 5m.")
 @click.option("--answer-every", metavar="DURATION", help="Answer queries from the recorded labels.")
 @options.comparing
 @click.option(
-    "--checkpoint", type=EXISTING_FILE, help="Start samples from this recording's models."
+    "--checkpoint", type=options.EXISTING_FILE, help="Start samples from this recording's models."
 )
 @click.option("--publish", is_flag=True, help="Write the records to Kafka instead.")
 @click.option("--speed", default="1", metavar="N|max", help="Publish at N times real speed.")
@@ -32,7 +29,7 @@ def command(file: Path, config: Path | None, as_json: bool, **given: Any) -> Non
     The recorded pipeline's settings hold, unless --config or an option gives others. With several
     learners, budgets, strategies or windows, it compares every combination.
     """
-    from pipeline.evaluation.progress import print_counts
+    from pipeline.console import print_counts
     from pipeline.recording.file import Recording
 
     recording = Recording(file)
@@ -69,9 +66,9 @@ def _reproduce(
     predictions: Path | None,
     **_: Any,
 ) -> dict[str, int]:
-    from pipeline.evaluation.progress import counting
+    from pipeline.console import counting
+    from pipeline.drafts import writing
     from pipeline.evaluation.trial import Watcher
-    from pipeline.recording.drafts import writing
     from pipeline.recording.file import Recording
     from pipeline.recording.samples import replay_samples
     from pipeline.settings import Settings
@@ -86,13 +83,13 @@ def _publish(
     recording: "Recording", config: Path | None, speed: str, keep_timestamps: bool, **_: Any
 ) -> dict[str, int]:
     from pipeline.kafka.sender import send
-    from pipeline.recording import sending
+    from pipeline.sending.recording import recorded
     from pipeline.settings import INPUTS, Settings
 
     settings = Settings.load(config)
-    if (recorded := recording.settings.topics.format) != settings.topics.format:
-        raise Refusal(f"the recording is in {recorded}, but topics.format is another; change it")
+    if (form := recording.settings.topics.format) != settings.topics.format:
+        raise Refusal(f"the recording is in {form}, but topics.format is another; change it")
     multiple = None if speed == "max" else options.POSITIVE(speed)
     roles = [role for role in INPUTS if recording.count(role)]
-    parcels = sending.recorded(recording, settings, multiple, keep_timestamps)
+    parcels = recorded(recording, settings, multiple, keep_timestamps)
     return send(settings, roles, parcels, recording.count(*roles[:1]))

@@ -1,5 +1,3 @@
-"""`weakstream send`."""
-
 import shutil
 import sys
 from pathlib import Path
@@ -8,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pipeline.commands._options import config_option
+from pipeline.commands import _options as options
 from pipeline.errors import Refusal
-from pipeline.evaluation import options
 
 if TYPE_CHECKING:
     from pipeline.settings import Settings
@@ -20,7 +17,7 @@ if TYPE_CHECKING:
 @click.argument(
     "file", type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
 )
-@config_option
+@options.config_option
 @click.option("--target", metavar="COLUMN", help="Send this column as labels.")
 @options.labelled
 @click.option("--delay", default="0", metavar="N[..M]", help="Of labels: rows, or 30s and so on.")
@@ -44,8 +41,8 @@ def command(file: Path, config: Path | None, to: str | None, as_json: bool, **gi
 
     The whole file is checked first, so a fault in it sends nothing.
     """
-    from pipeline.evaluation.progress import print_counts
-    from pipeline.recording.sending import own_role
+    from pipeline.console import print_counts
+    from pipeline.sending.lines import own_role
     from pipeline.settings import Settings
     from pipeline.tables.formats import JSON_LINES, format_of
 
@@ -72,7 +69,7 @@ def _send_records(
     file: Path, settings: "Settings", role: str, rate: float | None
 ) -> dict[str, int]:
     from pipeline.kafka.sender import send
-    from pipeline.recording.sending import own_records
+    from pipeline.sending.lines import own_records
 
     try:
         total = sum(len(parcel.records) for parcel in own_records(file, settings, role, None))
@@ -83,11 +80,12 @@ def _send_records(
 
 def _send_table(file: Path, settings: "Settings", given: dict[str, Any]) -> dict[str, int]:
     from pipeline.evaluation.labelling import Labelling
-    from pipeline.evaluation.selection import between
     from pipeline.kafka.sender import send
-    from pipeline.recording.sending import TableFeed, encoded, in_named_order, require_our_format
+    from pipeline.sending.parcels import encoded, require_our_format
+    from pipeline.sending.table import TableFeed, in_named_order
     from pipeline.settings import milliseconds
     from pipeline.tables import open_table
+    from pipeline.tables.selection import between
 
     if not given["target"] and any(map(options.was_given, ("labelled", "warm_up", "delay"))):
         raise Refusal("labels need a --target")

@@ -2,12 +2,12 @@ from pathlib import Path
 
 import click
 
-from pipeline.commands._options import config_option
+from pipeline.commands import _options as options
 
 
 @click.command()
-@config_option
-@click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
+@options.config_option
+@options.as_json
 def command(config: Path | None, as_json: bool) -> None:
     """Print the whole pipeline's figures, and what is wrong with it."""
     from contextlib import closing

@@ -11,8 +11,9 @@ import numpy as np
 from sklearn.datasets import load_digits
 
 from pipeline import formats, process
+from pipeline.clock import now_ms
 from pipeline.demo.show import console, running
-from pipeline.desk.server import Desk, now_ms
+from pipeline.desk.server import Desk
 from pipeline.kafka.embedded import EmbeddedGroup
 from pipeline.kafka.feed import Feed
 from pipeline.kafka.outbox import Outbox

@@ -1,6 +1,5 @@
 """Everything around the pipeline in the demo: producers, an annotator and a scorekeeper."""
 
-import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline import formats
+from pipeline.clock import now_ms
 from pipeline.kafka import clients
 from pipeline.kafka.group import Group
 from pipeline.tables import Chunk
@@ -49,7 +49,7 @@ class World:
         self._roles = {settings.topic(role): role for role in WATCHED}
         watched = [p for topic in self._roles for p in clients.partitions(group.admin, topic)]
         self._news = clients.follow(settings, dict.fromkeys(watched, 0))
-        self._start = int(time.time() * 1000)
+        self._start = now_ms()
         self._truths: list[str | None] = []
         self._coming: list[tuple[int, int]] = []  # a heap of labels, as (when, of which event)
         self._refused = Counter[str]()

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -10,6 +9,7 @@ from typing import Annotated, TypeVar
 from aiohttp import web
 from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
+from pipeline.clock import now_ms
 from pipeline.desk.board import ROLES, Board, Key, answer_to
 from pipeline.desk.cards import card
 from pipeline.desk.leases import Leases
@@ -145,7 +145,3 @@ class Desk:
                     self._waiting, tidied_at = None, now
         finally:
             feed.close()
-
-
-def now_ms() -> int:
-    return int(time.time() * 1000)

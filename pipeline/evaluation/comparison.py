@@ -6,8 +6,8 @@ from itertools import product
 from statistics import mean, stdev
 from typing import Any, NamedTuple
 
+from pipeline.console import counting
 from pipeline.evaluation.metrics import ratio
-from pipeline.evaluation.progress import counting
 from pipeline.evaluation.trial import Result, Watcher
 from pipeline.settings import Settings
 

@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from pipeline.console import printable
 from pipeline.evaluation.comparison import Figures
 
 MAX_CLASSES_PRINTED = 20
@@ -83,7 +84,7 @@ def show(summary: Figures) -> None:
     if len(summary["windows"]) > 2:
         console.print(_table(windows(summary)))
     for line in notes(summary):
-        console.print(_printable(line))
+        console.print(_text(line))
 
 
 def _table(grid: Grid) -> Table:
@@ -92,10 +93,9 @@ def _table(grid: Grid) -> Table:
     for head in grid.heads[1:]:
         table.add_column(head, justify="right", no_wrap=True)
     for row in grid.rows:
-        table.add_row(*map(_printable, row))
+        table.add_row(*map(_text, row))
     return table
 
 
-def _printable(text: str) -> Text:
-    """Class names are users' text, and must not steer the terminal."""
-    return Text("".join(letter if letter.isprintable() else "?" for letter in text))
+def _text(text: str) -> Text:
+    return Text(printable(text, "?"))

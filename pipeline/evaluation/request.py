@@ -8,17 +8,17 @@ from typing import Any, Self
 
 import click
 
+from pipeline.drafts import writing
 from pipeline.errors import Refusal
 from pipeline.evaluation import display
 from pipeline.evaluation.comparison import Choices, Contender, compare, summary
 from pipeline.evaluation.trial import Result, Watcher
-from pipeline.recording.drafts import writing
 from pipeline.settings import Settings
 
 
 @dataclass(frozen=True)
 class Request:
-    """The values of `options.comparing`."""
+    """The values of the options that both commands take."""
 
     learners: list[str]
     budgets: list[str]

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from pipeline.evaluation import selection
 from pipeline.evaluation.annotator import Annotating, Annotator
 from pipeline.evaluation.delays import Delays
 from pipeline.evaluation.labelling import MAX_DELAY, Labeller, Labelling, Pending, feature_lists
@@ -15,7 +14,7 @@ from pipeline.evaluation.metrics import NONE, Confusion
 from pipeline.evaluation.trial import Result, Trial, Watcher
 from pipeline.limits import MAX_FEATURES
 from pipeline.settings import Settings
-from pipeline.tables import Chunk, Table
+from pipeline.tables import Chunk, Table, selection
 from schemas import Record
 
 

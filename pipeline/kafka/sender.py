@@ -5,10 +5,10 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
+from pipeline.console import counting
 from pipeline.errors import Refusal
-from pipeline.evaluation.progress import counting
 from pipeline.kafka import clients, topics
-from pipeline.recording.sending import Parcel
+from pipeline.sending.parcels import Parcel
 from pipeline.settings import Settings
 
 PATIENCE = 30_000  # milliseconds that a record may wait for its broker

@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 from pipeline import formats
+from pipeline.clock import now_ms
 from pipeline.errors import Outage, Refusal
 from pipeline.kafka.feed import Feed, last_values
 from pipeline.monitor.history import History
@@ -32,7 +33,7 @@ class Observer:
 
     def look(self) -> View:
         items = [item for items in self._feed.drain() for item in items]
-        now = int(time.time() * 1000)
+        now = now_ms()
         self._history.update(items, now)
         figures = view(self._settings, self._history, now)
         figures["dead_letters"]["recent"] = self._recent_letters(figures["dead_letters"]["count"])

@@ -7,6 +7,7 @@ from rich.filesize import decimal
 from rich.table import Table
 from rich.text import Text
 
+from pipeline.console import printable
 from pipeline.monitor.view import CLOSURES, OUTCOMES, View
 
 LISTED = 8
@@ -17,7 +18,7 @@ def status(view: View) -> Group:
     table.add_column(style="bold", no_wrap=True)
     table.add_column(overflow="fold")
     for name, value in _rows(view):
-        table.add_row(name, Text(_printable(value)))
+        table.add_row(name, Text(printable(value, " ")))
     problems = (
         Text.assemble("\n", (f"{problem['title']}. ", "bold yellow"), problem["advice"])
         for problem in view["problems"]
@@ -61,8 +62,3 @@ def _counts(counts: dict[str, float]) -> str:
 
 def _percent(share: float | None) -> str:
     return "unknown" if share is None else f"{share:.1%}"
-
-
-def _printable(text: str) -> str:
-    """Classes and causes quote the input, which must not steer the terminal."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)

@@ -1,7 +1,6 @@
 """The recording format: one Parquet file, a Kafka record to a row."""
 
 import json
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,8 +8,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pipeline.clock import now_ms
+from pipeline.drafts import replacing
 from pipeline.errors import Refusal
-from pipeline.recording.drafts import replacing
 from pipeline.settings import Settings
 
 VERSION = 1
@@ -75,13 +75,9 @@ def write_recording(
             place = {"offsets": [offsets.start, offsets.stop], "row_groups": [first, written]}
             index.append(track._asdict() | place)
         kept = settings.model_dump(mode="json", include=KEPT_SETTINGS, exclude_none=True)
-        about = {"version": VERSION, "made_at": now(), "settings": kept, "tracks": index}
+        about = {"version": VERSION, "made_at": now_ms(), "settings": kept, "tracks": index}
         writer.add_key_value_metadata({METADATA_KEY: json.dumps(about)})
     return counts
-
-
-def now() -> int:
-    return time.time_ns() // 1_000_000
 
 
 def _groups(records: Iterable[Recorded]) -> Iterator[list[Recorded]]:

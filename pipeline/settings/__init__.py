@@ -4,7 +4,16 @@ from pipeline.settings.connections import Kafka, Registry
 from pipeline.settings.mappings import FeatureMapping, LabelMapping, RecordMapping
 from pipeline.settings.root import INPUTS, INTERNAL, OUTPUTS, ROLES, Settings
 from pipeline.settings.sections import Features, Join, Learner, Queries, Topics, Web
-from pipeline.settings.values import DAY, HOUR, MINUTE, SECOND, UNITS, milliseconds, spelled
+from pipeline.settings.values import (
+    DAY,
+    HOUR,
+    MINUTE,
+    SECOND,
+    UNITS,
+    milliseconds,
+    roughly,
+    spelled,
+)
 
 __all__ = [
     "DAY",
@@ -29,5 +38,6 @@ __all__ = [
     "Topics",
     "Web",
     "milliseconds",
+    "roughly",
     "spelled",
 ]

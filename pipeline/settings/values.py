@@ -33,6 +33,16 @@ def spelled(ms: int) -> str:
     return next(f"{ms // size}{unit}" for unit, size in UNITS.items() if ms % size == 0)
 
 
+def roughly(ms: float) -> str:
+    """A duration for people.
+
+    >>> roughly(95_000), roughly(-2 * DAY)
+    ('1.6m', '-2d')
+    """
+    unit, size = next(pair for pair in UNITS.items() if max(abs(ms), SECOND) >= pair[1])
+    return f"{round(ms / size, 1):g}{unit}"
+
+
 Duration = Annotated[int, BeforeValidator(milliseconds), PlainSerializer(spelled)]
 BudgetText = Annotated[
     Budget, PlainValidator(lambda text: Budget.parse(str(text))), PlainSerializer(str)

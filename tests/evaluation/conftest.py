@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
@@ -24,28 +22,20 @@ def blobs(tmp_path):
     return write
 
 
+def words(path, options):
+    return ["evaluate", str(path), "--target=class", *options.split()]
+
+
 @pytest.fixture
 def run():
-    def run(path, options=""):
-        return CliRunner().invoke(main, ["evaluate", str(path), "--target=class", *options.split()])
-
-    return run
+    return lambda path, options="": CliRunner().invoke(main, words(path, options))
 
 
 @pytest.fixture
-def evaluate(run):
-    def evaluate(path, options=""):
-        result = run(path, f"{options} --json")
-        assert result.exit_code == 0, result.stderr or result.exception
-        return json.loads(result.stdout)
-
-    return evaluate
+def evaluate(weakstream):
+    return lambda path, options="": weakstream(*words(path, options))
 
 
 @pytest.fixture
-def predictions(evaluate, tmp_path):
-    def predictions(path, options=""):
-        evaluate(path, f"{options} --predictions {tmp_path / 'out.jsonl'}")
-        return list(map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines()))
-
-    return predictions
+def predictions(weakstream):
+    return lambda path, options="": weakstream.predictions(*words(path, options))

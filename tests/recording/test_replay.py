@@ -10,8 +10,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pipeline import formats
-from pipeline.recording import file, sending, timeline
+from pipeline.recording import file, timeline
 from pipeline.recording.file import Recorded, Recording, Track, write_recording
+from pipeline.sending.recording import recorded
 from pipeline.settings import DAY, SECOND, Settings
 
 START = 1_700_000_000_000
@@ -156,10 +157,10 @@ def test_the_timeline_keeps_every_record_and_each_partitions_order(record, secon
 @pytest.mark.parametrize(("speed", "seconds"), [(1, 99), (10, 9.9), (None, 0)])
 def test_publishing_follows_event_time(record, monkeypatch, speed, seconds):
     clock = [0.0]
-    monkeypatch.setattr(sending.time, "monotonic", lambda: clock[0])
-    monkeypatch.setattr(sending.time, "sleep", lambda wait: clock.insert(0, clock[0] + wait))
+    monkeypatch.setattr("time.monotonic", lambda: clock[0])
+    monkeypatch.setattr("time.sleep", lambda wait: clock.insert(0, clock[0] + wait))
     recording = Recording(record(features=[b"junk", *map(event, range(100))]))
-    parcels = list(sending.recorded(recording, recording.settings, speed, False))
+    parcels = list(recorded(recording, recording.settings, speed, False))
     assert sum(len(parcel.records) for parcel in parcels) == 101
     assert clock[0] == pytest.approx(seconds)
 

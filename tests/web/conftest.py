@@ -8,7 +8,7 @@ from pipeline.kafka.embedded import EmbeddedGroup
 from pipeline.settings import Settings
 from pipeline.web.address import listen
 from pipeline.web.site import serving
-from tests.web.helpers import Client
+from tests.web.support import Client
 
 
 @pytest.fixture

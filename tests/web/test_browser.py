@@ -12,7 +12,7 @@ from pipeline.monitor.dashboard import dashboard
 from pipeline.settings import Settings
 from pipeline.stages.letters import dead_letter
 from tests.support.deployment import WEAKSTREAM
-from tests.web.helpers import metric, publish, query, read
+from tests.web.support import metric, publish, query, read
 
 MARKUP = "<img src=x id=made>" + "w" * 150
 PHONE = 360

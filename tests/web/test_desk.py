@@ -5,14 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipeline.clock import now_ms
 from pipeline.desk.board import Board
 from pipeline.desk.cards import card
 from pipeline.desk.context import hotkeys
 from pipeline.desk.leases import LEASE, Leases
-from pipeline.desk.server import Desk, now_ms
+from pipeline.desk.server import Desk
 from pipeline.settings import DAY, Settings
 from tests.support.deployment import WEAKSTREAM, eventually
-from tests.web.helpers import Client, items, publish, query, read
+from tests.web.support import Client, items, publish, query, read
 
 SETTINGS = Settings.of()
 

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from pipeline.cli import main
 from pipeline.settings import Settings
 from tests.support.deployment import eventually
-from tests.web.helpers import publish, query, read
+from tests.web.support import publish, query, read
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from pipeline import formats
 from pipeline.cli import main
-from pipeline.desk.server import now_ms
+from pipeline.clock import now_ms
 from pipeline.kafka.reporter import Reporter
 from pipeline.monitor.dashboard import dashboard
 from pipeline.monitor.history import History
@@ -19,7 +19,7 @@ from pipeline.stages.letters import dead_letter
 from pipeline.stages.local import LocalPipeline
 from schemas import Record
 from tests.support.deployment import eventually
-from tests.web.helpers import Client, items, metric, publish
+from tests.web.support import Client, items, metric, publish
 
 SETTINGS = Settings.of(join={"window": "10s"}, learner={"kind": "mpart"})
 

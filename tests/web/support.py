@@ -6,7 +6,7 @@ from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 from pipeline import formats
-from pipeline.desk.server import now_ms
+from pipeline.clock import now_ms
 from pipeline.kafka.feed import Feed, Item
 from pipeline.kafka.outbox import Outbox
 from pipeline.settings import HOUR

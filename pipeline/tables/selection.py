@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pipeline.tables import Chunk
+from pipeline.tables.table import Chunk
 
 
 def between(chunks: Iterable[Chunk], start: int, stop: int | None) -> Iterator[Chunk]:

@@ -1,4 +1,4 @@
-"""Progress on standard error, and a closing count on standard output."""
+"""What commands share at the terminal: a progress bar, a closing count, and safe text."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping
@@ -24,3 +24,12 @@ def counting(what: str, total: int | None = None) -> Iterator[Callable[[int], No
 def print_counts(verb: str, counts: Mapping[str, int], as_json: bool) -> None:
     listed = ", ".join(f"{count:,} {name}" for name, count in counts.items())
     click.echo(json.dumps(counts) if as_json else f"{verb} {listed}.")
+
+
+def printable(text: str, stand_in: str | None = None) -> str:
+    r"""Users' text must not steer the terminal. What cannot be printed is replaced, or escaped.
+
+    >>> print(printable("a\x1bb"), printable("a\x1bb", "?"))
+    a\x1bb a?b
+    """
+    return "".join(c if c.isprintable() else stand_in or repr(c)[1:-1] for c in text)

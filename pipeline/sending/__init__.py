@@ -1,0 +1,1 @@
+"""What there is to send to the input topics: a table, our own records, or a recording."""
