@@ -100,10 +100,16 @@ def _rate(points: list[Point]) -> float | None:
 
 
 def _labels(counts: Counter[str]) -> dict[str, Any]:
-    """What became of the labels. Those unmatched include any that still wait for their event."""
+    """What became of the labels. Those unmatched include any that still wait for their event.
+
+    Each of two counts can be too high, so the lower is taken. Labels with no outcome include those
+    that the join has not reached. Early labels that were never paired include those that joined
+    after all, since their event came later but was stamped before them.
+    """
     outcomes = {outcome: counts[f"labels_{outcome}"] for outcome in OUTCOMES}
     read = max(counts["labels"], sum(outcomes.values()))  # intake may report after the join
-    unmatched, near_edge = read - sum(outcomes.values()), counts["labels_near_edge"]
+    unpaired = max(counts["labels_early"] - counts["labels_paired"], 0)
+    unmatched, near_edge = min(read - sum(outcomes.values()), unpaired), counts["labels_near_edge"]
     return {"read": read, **outcomes, "unmatched": unmatched, "near_edge": near_edge}
 
 

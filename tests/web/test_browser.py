@@ -80,7 +80,7 @@ def test_signing_in(group, serve, visit):
 def test_the_dashboard_names_problems_and_keeps_text_as_text(group, serve, visit):
     models = [metric("learn", name, {MARKUP: 5}, predictions=5) for name in (MARKUP, "b")]
     intake = metric("intake", "labels/0", labels=100, dead_letters=1)
-    publish(group.settings, "metrics", [*models, intake])
+    publish(group.settings, "metrics", [*models, intake, metric("join", labels_early=100)])
     publish(group.settings, "dead_letters", [dead_letter("labels", 0, 3, 1, MARKUP, b"")])
     page = visit(serve(dashboard(group.settings, Reporter("w"))).url, PHONE)
     expect(page.locator("#problems")).to_contain_text("No label joins")

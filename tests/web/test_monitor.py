@@ -51,6 +51,31 @@ def test_it_says_what_became_of_the_labels(prefix, delay, outcome, problems):
     assert [problem["kind"] for problem in found["problems"]] == problems
 
 
+def labels_after(*steps):
+    """Read, joined and unmatched, after steps that each give a role and a time for 30 records."""
+    now, pipeline = now_ms(), LocalPipeline(SETTINGS)
+    for role, delay in steps:
+        if role == "idle":
+            pipeline.finish()
+        else:
+            record = {"timestamp": now + delay, "features": [1], "label": "a"}
+            records = formats.RECORDS[role].batch(record | {"id": str(n)} for n in range(30))
+            pipeline.feed({role: records}, now)
+    found = view_of([m | {"timestamp": now} for m in pipeline.metrics()], now)["labels"]
+    return found["read"], found["joined"], found["unmatched"]
+
+
+def test_a_label_that_waits_its_turn_is_not_unmatched():
+    assert labels_after(("features", 0), ("labels", 5000)) == (30, 0, 0)
+
+
+@pytest.mark.parametrize("event_time", [-1000, 1000])
+def test_an_early_label_is_unmatched_until_its_event_comes(event_time):
+    early = ("labels", 0), ("idle", 0)
+    assert labels_after(*early) == (30, 0, 30)
+    assert labels_after(*early, ("features", event_time), ("idle", 0)) == (30, 30, 0)
+
+
 def test_rates_come_from_growth_and_end_with_the_workers():
     now, metrics = now_ms(), []
     for second in range(30):
