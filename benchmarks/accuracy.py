@@ -12,6 +12,7 @@ from pathlib import Path
 
 import click
 from parsnet_accuracy import Tables
+from reporting import data_option
 from threadpoolctl import threadpool_limits
 
 PARSNET_TABLES = ("peers", "held_out", "unlabelled", "moving", "events", "paper", "ablations")
@@ -20,7 +21,7 @@ TABLES = PARSNET_TABLES + REPORTS
 
 
 @click.command(help=__doc__)
-@click.option("--data", required=True, type=click.Path(exists=True, path_type=Path))
+@data_option
 @click.option("--table", "names", multiple=True, default=TABLES, type=click.Choice(TABLES))
 @click.option("--stream", "streams", multiple=True, help="Only these, in ParsNet's tables.")
 @click.option("--seeds", default=5, show_default=True, type=click.IntRange(1))

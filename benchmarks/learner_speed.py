@@ -16,7 +16,8 @@ import click
 import numpy as np
 import vowpalwabbit
 from artlib.optimized.backends.cpp.FuzzyART import FuzzyART
-from query_gain import annotate, load_stream
+from protocols import annotate, load
+from reporting import data_option, head, row
 from river import linear_model, preprocessing, tree
 from sklearn.neural_network import MLPClassifier
 from threadpoolctl import threadpool_limits
@@ -45,7 +46,7 @@ class Stream(NamedTuple):
 
 def half_labelled(data: Path, name: str, rows: int) -> Stream:
     """Scaled to [0, 1], which the peers need."""
-    X, y = (array[:rows] for array in load_stream(data, name))
+    _, X, y, _ = load(data, name, rows=rows)
     X = (X - X.min(axis=0)) / np.maximum(np.ptp(X, axis=0), 1e-9)
     return Stream(X, y, np.random.default_rng(0).random(len(X)) < 0.5)
 
@@ -57,7 +58,7 @@ def ours(kind: str, stream: Stream, size: int = BATCH) -> Run:
 
 
 def river(make: Callable[[], Any], stream: Stream) -> Run:
-    model, rows = make(), [dict(enumerate(row)) for row in stream.X.tolist()]
+    model, rows = make(), [dict(enumerate(x)) for x in stream.X.tolist()]
     labels = stream.labels()
 
     def run() -> None:
@@ -74,8 +75,8 @@ def vowpal_wabbit(stream: Stream) -> Run:
     lines = [
         ("" if label is None else str(2 * label - 1))
         + " | "
-        + " ".join(f"{feature}:{value:.6g}" for feature, value in enumerate(row))
-        for row, label in zip(stream.X.tolist(), stream.labels(), strict=True)
+        + " ".join(f"{feature}:{value:.6g}" for feature, value in enumerate(x))
+        for x, label in zip(stream.X.tolist(), stream.labels(), strict=True)
     ]
     # Learning a line predicts it first, so each line needs only one call.
     return lambda: [model.predict(line) if line[0] == " " else model.learn(line) for line in lines]
@@ -128,13 +129,13 @@ def race(
     fastest = max(rates[name][0] for name in peers)
     for name, (cpu, wall) in rates.items():
         ratio = f"**{cpu / fastest:.1f}x**" if name in learners else ""
-        yield f"| {work} | {name} | {cpu:,.0f} | {wall:,.0f} | {ratio} |"
+        yield row(work, name, f"{cpu:,.0f}", f"{wall:,.0f}", ratio)
         work = ""
 
 
 def table(data: Path) -> Iterator[str]:
-    yield "| Work | Contender | Rows per CPU-second | Rows per second | Against the fastest peer |"
-    yield "|---|---|---|---|---|"
+    rates = "Rows per CPU-second", "Rows per second"
+    yield head("On one thread", "Work", "Contender", *rates, "Against the fastest peer")
     batched = {"ParsNet": partial(ours, "parsnet"), "MPART": partial(ours, "mpart")}
     electricity = half_labelled(data, "electricity", 45_000)
     linear = partial(
@@ -169,7 +170,7 @@ def table(data: Path) -> Iterator[str]:
 
 
 @click.command(help=__doc__)
-@click.option("--data", required=True, type=click.Path(exists=True, path_type=Path))
+@data_option
 def main(data: Path) -> None:
     with threadpool_limits(1):
         for line in table(data):

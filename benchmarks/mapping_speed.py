@@ -1,6 +1,6 @@
 """Compares a team's own records, mapped, with the same events in our schema.
 
-    python benchmarks/mapping_speed.py [--features N] [--events N]
+    python -m benchmarks.mapping_speed [--features N] [--events N]
 
 Each figure is the best of several rounds, in events per CPU-second: of reading alone, and of
 the three stages from raw records to encoded predictions, with a label for a quarter of the events.
@@ -8,13 +8,11 @@ the three stages from raw records to encoded predictions, with a label for a qua
 
 import argparse
 import gc
-import io
 import json
 import tempfile
 import time
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
 
 import fastavro
 import numpy as np
@@ -23,25 +21,10 @@ from pipeline import formats
 from pipeline.settings import Settings
 from pipeline.stages.local import LocalPipeline, warm_up
 from schemas import Record
+from tests.estate.support import Raw, avro, record
 
 START, FETCH, ROUNDS = 1_700_000_000_000, 5000, 5
 LINES = ["north", "south"]
-
-
-class Raw(NamedTuple):
-    offset: int
-    value: bytes
-    key: bytes | None = None
-    timestamp: int = 0
-    headers: tuple = ()
-
-
-def record(name, **fields):
-    return {
-        "type": "record",
-        "name": name,
-        "fields": [{"name": k, "type": v} for k, v in fields.items()],
-    }
 
 
 def array_layout(rows):
@@ -74,11 +57,8 @@ def named_layout(rows):
 def encode(form, schema, data):
     if form == "json":
         return [json.dumps(datum, separators=(",", ":")).encode() for datum in data]
-    parsed, values = fastavro.parse_schema(schema), []
-    for datum in data:
-        fastavro.schemaless_writer(out := io.BytesIO(), parsed, datum)
-        values.append(out.getvalue())
-    return values
+    parsed = fastavro.parse_schema(schema)
+    return [avro(parsed, datum) for datum in data]
 
 
 def contenders(form, rows, folder):
@@ -135,7 +115,7 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             runs = {}
             for name, settings, values in contenders(form, matrix.tolist(), Path(folder)):
-                raw = [Raw(n, value, str(n).encode()) for n, value in enumerate(values)]
+                raw = [Raw(value, str(n).encode(), offset=n) for n, value in enumerate(values)]
                 runs[name] = settings, [raw[start : start + FETCH] for start in starts]
             best = {}
             for job in (read_alone, all_stages) * ROUNDS:

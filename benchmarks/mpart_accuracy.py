@@ -15,7 +15,8 @@ from typing import Any
 
 import click
 import numpy as np
-from query_gain import annotate
+from protocols import annotate, load
+from reporting import data_option, head, row
 from sklearn.neighbors import KNeighborsClassifier
 
 from learners import MPART, ActiveLearner, Budget
@@ -28,11 +29,6 @@ PERIODS = (1000, 500, 100)
 LAYERS = (0, 1, 3)
 SEEDS = 10
 DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
-
-
-def load_mnist(data: Path) -> tuple[Array, Array]:
-    with np.load(data / "mnist.npz") as images:
-        return images["X"], images["y"]
 
 
 def load_fashion(folder: Path) -> tuple[Array, Array]:
@@ -90,19 +86,18 @@ def grid(protocol: Protocol) -> Iterator[tuple[str, list[float]]]:
 
 
 def report(data: Path) -> str:
-    sets = {"MNIST": lambda: load_mnist(data)}
+    mnist = load(data, "mnist")
+    sets = {"MNIST": lambda: (mnist.X, mnist.y)}
     if folders := [path for path in (data / "fashion-mnist", DEBIAN_FASHION) if path.is_dir()]:
         sets["Fashion-MNIST"] = lambda: load_fashion(folders[0])
     rows: dict[str, list[float]] = {}
-    for load in sets.values():
-        for method, cells in grid(Protocol(*load())):
+    for read in sets.values():
+        for method, cells in grid(Protocol(*read())):
             rows.setdefault(method, []).extend(cells)
     heads = [f"{name} 1/{period}" for name, period in product(sets, PERIODS)]
     lines = [
-        f"MPART: test accuracy in %, {SEEDS} seeds\n",
-        f"| Method | {' | '.join(heads)} |",
-        "|---" * (len(heads) + 1) + "|",
-        *(f"| {name} | {' | '.join(f'{c:.1f}' for c in cells)} |" for name, cells in rows.items()),
+        head(f"MPART: test accuracy in %, {SEEDS} seeds", "Method", *heads),
+        *(row(method, *cells) for method, cells in rows.items()),
     ]
     if not folders:
         lines.append("\nFashion-MNIST was not found, and is not measured.")
@@ -110,7 +105,7 @@ def report(data: Path) -> str:
 
 
 @click.command(help=__doc__)
-@click.option("--data", required=True, type=click.Path(exists=True, path_type=Path))
+@data_option
 def main(data: Path) -> None:
     print(report(data))
 

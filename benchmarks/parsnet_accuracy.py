@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import peers
-from parsnet_protocol import (
+from protocols import (
     FIRST_BATCH,
     REGIMES,
     Stream,
@@ -16,6 +16,7 @@ from parsnet_protocol import (
     in_batches,
     load,
 )
+from reporting import head, row
 
 from learners import ParsNet
 from learners.compiled import Array
@@ -41,14 +42,6 @@ ABLATIONS = {
     "Fixed width": ({"evolve": False}, 41.32),
     "No SLASH": ({"slash": False}, 55.71),
 }
-
-
-def row(*cells: object) -> str:
-    return "| " + " | ".join(f"{c:.1f}" if isinstance(c, float) else str(c) for c in cells) + " |"
-
-
-def head(title: str, *columns: str) -> str:
-    return f"{title}\n\n{row(*columns)}\n{'|---' * len(columns)}|"
 
 
 class Recorder:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from parsnet_protocol import Classifier, Stream, in_batches
+from protocols import Classifier, Stream, in_batches
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 

@@ -7,55 +7,28 @@ answers to queries, which arrive when their period ends, or ten periods after th
 counts as wrong.
 """
 
-from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
 
 import click
 import numpy as np
+from protocols import SHORTENED, Stream, annotate, load
+from reporting import data_option, head, row
 
-from learners import KINDS, ActiveLearner, Budget, Op
+from learners import KINDS, ActiveLearner, Budget
 from learners.budget import STRATEGIES
-from learners.compiled import Array
 
 STREAMS = ("electricity", "weather", "gas_drift", "outdoor", "keystroke", "mnist")
 BUDGETS = (Budget(1, 100), Budget(1, 500))
 DELAYS = (0, 10)
-MAX_IMAGES = 20_000
-
-
-def load_stream(data: Path, name: str) -> tuple[Array, Array]:
-    with np.load(data / f"{name}.npz") as stream:
-        rows = slice(MAX_IMAGES if name == "mnist" else None)
-        return stream["X"][rows].astype(np.float32), stream["y"][rows]
-
-
-def annotate(active: ActiveLearner, X: Array, y: Array, delay: int = 0) -> float:
-    """Stream the rows, answering each query `delay` periods late. Returns the accuracy in %."""
-    period, right = active.budget.period, 0
-    waiting: deque[list[int]] = deque([] for _ in range(delay))
-    for start in range(0, len(X), period):
-        keys = np.arange(start, min(start + period, len(X)))
-        step = active.step(X[keys], np.full(len(keys), Op.EVENT), [], keys)
-        if active.classes:
-            right += int(np.sum(np.take(active.classes, step.proba.argmax(axis=1)) == y[keys]))
-        waiting.append([query.key for query in step.queries])
-        if due := waiting.popleft():
-            active.step(X[due], np.full(len(due), Op.LABEL), y[due].tolist(), due)
-    return 100 * right / len(X)
 
 
 def accuracy(
-    kind: str,
-    strategy: str | None,
-    stream: tuple[Array, Array],
-    budget: Budget,
-    delay: int,
-    seeds: int,
+    kind: str, strategy: str | None, stream: Stream, budget: Budget, delay: int, seeds: int
 ) -> float:
     """The mean over seeds. Each drops its own few first rows, so that slots fall differently."""
-    X, y = stream
+    X, y = stream.X, stream.y
     scores = []
     for seed in range(seeds):
         active = ActiveLearner(KINDS[kind](random_state=seed), budget, strategy, seed)
@@ -65,19 +38,18 @@ def accuracy(
 
 
 def table(data: Path, kind: str, strategy: str | None, seeds: int) -> Iterator[str]:
-    streams = [load_stream(data, name) for name in STREAMS]
+    streams = [load(data, name, rows=SHORTENED.get(name)) for name in STREAMS]
     name = strategy or KINDS[kind]().default_strategy
-    yield f"{kind}: accuracy in % with {name} / with random, {seeds} seeds\n"
-    yield f"| Budget | Periods late | {' | '.join(STREAMS)} | Mean gain |"
-    yield "|---" * (len(STREAMS) + 3) + "|"
+    title = f"{kind}: accuracy in % with {name} / with random, {seeds} seeds"
+    yield head(title, "Budget", "Periods late", *STREAMS, "Mean gain")
     for budget, delay in product(BUDGETS, DELAYS):
         pairs = [
             [accuracy(kind, each, stream, budget, delay, seeds) for each in (strategy, "random")]
             for stream in streams
         ]
-        cells = " | ".join(f"{ours:.1f} / {random:.1f}" for ours, random in pairs)
+        cells = (f"{ours:.1f} / {random:.1f}" for ours, random in pairs)
         gain = np.mean([ours - random for ours, random in pairs])
-        yield f"| {budget} | {delay} | {cells} | {gain:+.1f} |"
+        yield row(budget, delay, *cells, f"{gain:+.1f}")
 
 
 def report(
@@ -90,7 +62,7 @@ def report(
 
 
 @click.command(help=__doc__)
-@click.option("--data", required=True, type=click.Path(exists=True, path_type=Path))
+@data_option
 @click.option("--learner", multiple=True, default=("mpart", "parsnet"), type=click.Choice(KINDS))
 @click.option("--strategy", type=click.Choice(STRATEGIES), help="Default: the learner's own.")
 @click.option("--seeds", default=10, show_default=True)

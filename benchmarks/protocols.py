@@ -1,5 +1,6 @@
-"""The streams, and the two ways of testing a learner on them before it trains."""
+"""The streams, and the ways of testing a learner on them before it trains."""
 
+from collections import deque
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -12,6 +13,7 @@ from learners.compiled import Array
 FIRST_BATCH = "first_batch"
 SHARES = {"50%": 0.5, "25%": 0.25, "1%": 0.01}
 REGIMES = (*SHARES, FIRST_BATCH)
+SHORTENED = {"mnist": 20_000}  # rows, where a table would otherwise take too long
 
 
 class Stream(NamedTuple):
@@ -66,6 +68,21 @@ def event_by_event(
     return confidence, (np.take(active.classes, proba.argmax(axis=1)) == stream.y) & (
         confidence > 0
     )
+
+
+def annotate(active: ActiveLearner, X: Array, y: Array, delay: int = 0) -> float:
+    """Stream the rows, answering each query `delay` periods late. Returns the accuracy in %."""
+    period, right = active.budget.period, 0
+    waiting: deque[list[int]] = deque([] for _ in range(delay))
+    for start in range(0, len(X), period):
+        keys = np.arange(start, min(start + period, len(X)))
+        step = active.step(X[keys], np.full(len(keys), Op.EVENT), [], keys)
+        if active.classes:
+            right += int(np.sum(np.take(active.classes, step.proba.argmax(axis=1)) == y[keys]))
+        waiting.append([query.key for query in step.queries])
+        if due := waiting.popleft():
+            active.step(X[due], np.full(len(due), Op.LABEL), y[due].tolist(), due)
+    return 100 * right / len(X)
 
 
 def calibration_error(confidence: Array, right: Array, bins: int = 10) -> float:
