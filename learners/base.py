@@ -173,13 +173,11 @@ class Learner(ABC):
         return {**self._describe(), "labels": self._labels, "bytes": size}
 
     def spell_classes(self) -> None:
-        """Turn every class into text, for a source of labels that has nothing else."""
+        """Turn every class into text, for a source of labels that has nothing else and no gaps."""
         texts = [str(label) for label in self._classes]
         if len(set(texts)) < len(texts):
             raise ValueError(f"some classes are the same as text: {self._classes!r:.200}")
-        for label in self._classes:
-            del self._targets[label]
-        self._classes = []
+        self.missing_label, self._classes, self._targets = None, [], {None: UNLABELLED}
         self._add_classes(texts)
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -158,6 +158,10 @@ def _column(field: pa.Field, values: list[Any]) -> pa.Array:
     wide = field.type
     if field.type == pa.string():
         values = [str(value) if type(value) is int else value for value in values]
+    elif pa.types.is_map(field.type):
+        # Arrow would take a list of pairs, and aborts the process if one of them is null.
+        if not all(value is None or type(value) is dict for value in values):
+            raise ValueError(f"field {field.name!r} must be an object")
     elif pa.types.is_list(field.type):
         wide = pa.list_(pa.float64())  # Arrow refuses integers that float32 would round
     try:

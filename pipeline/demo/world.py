@@ -13,6 +13,7 @@ from pipeline import formats
 from pipeline.clock import now_ms
 from pipeline.kafka import clients
 from pipeline.kafka.group import Group
+from pipeline.settings import DAY
 from pipeline.tables import Chunk
 from schemas import Record, as_dicts
 
@@ -49,7 +50,7 @@ class World:
         self._roles = {settings.topic(role): role for role in WATCHED}
         watched = [p for topic in self._roles for p in clients.partitions(group.admin, topic)]
         self._news = clients.follow(settings, dict.fromkeys(watched, 0))
-        self._start = now_ms()
+        self._start = now_ms() - 30 * DAY  # it runs faster than the clock, and must stay behind
         self._truths: list[str | None] = []
         self._coming: list[tuple[int, int]] = []  # a heap of labels, as (when, of which event)
         self._refused = Counter[str]()

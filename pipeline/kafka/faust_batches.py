@@ -24,6 +24,7 @@ from pipeline.kafka.runner import Fetch, Fetched
 from pipeline.kafka.transactions import Membership
 
 FRESH_MS = 5000  # an older word on where a partition ends says nothing of its lag
+VISIBLE_SECONDS = 0.015  # for a commit's markers to reach its partitions
 
 
 class Feeder(Protocol):
@@ -110,10 +111,15 @@ class BatchConsumer(driver.Consumer):
         """Reads these partitions from these offsets, and no others."""
         await self._thread.call_thread(_start_at, self._thread._ensure_consumer(), offsets)
 
-    async def fetch(self, wait: float, only: Collection[Partition] = ()) -> Fetch:
-        """Every partition being read, with its new records. If `only` names some, others wait."""
+    async def fetch(
+        self, wait: float, only: Collection[Partition], awaited: Collection[Partition]
+    ) -> Fetch:
+        """Every partition being read, with its new records. If `only` names some, others wait.
+
+        The `awaited` partitions have just been written to, and get a moment to show it.
+        """
         consumer = self._thread._ensure_consumer()
-        fetch: Fetch = await self._thread.call_thread(_fetch, consumer, wait, only)
+        fetch: Fetch = await self._thread.call_thread(_fetch, consumer, wait, only, awaited)
         return fetch
 
     async def seek_to_committed(self) -> Mapping[TP, int]:
@@ -136,9 +142,21 @@ async def _start_at(consumer: AIOKafkaConsumer, offsets: Mapping[Partition, int]
         (consumer.resume if tp in offsets else consumer.pause)(tp)
 
 
-async def _fetch(consumer: AIOKafkaConsumer, wait: float, only: Collection[Partition]) -> Fetch:
+async def _fetch(
+    consumer: AIOKafkaConsumer,
+    wait: float,
+    only: Collection[Partition],
+    awaited: Collection[Partition],
+) -> Fetch:
     try:
-        found = await consumer.getmany(*only, timeout_ms=wait * 1000)
+        found = await consumer.getmany(*only, timeout_ms=0 if awaited else wait * 1000)
+        # What aiokafka had prefetched is older than the last commit. Going on with that alone
+        # would make each hop between stages take two cycles.
+        unseen, deadline = set(awaited), time.monotonic() + VISIBLE_SECONDS
+        while unseen and (left := deadline - time.monotonic()) > 0 and not _is_large(found):
+            for tp, records in (await consumer.getmany(*only, timeout_ms=left * 1000)).items():
+                found.setdefault(tp, []).extend(records)
+                unseen.discard(tp)
     except NoOffsetForPartitionError:  # a new assignment, which has yet to be recovered
         return {}
     fetch: dict[Partition, Fetched] = {}
@@ -150,3 +168,9 @@ async def _fetch(consumer: AIOKafkaConsumer, wait: float, only: Collection[Parti
             lag = max(state.lso - state.position, 0) if is_fresh else None
             fetch[tp] = Fetched(found.get(tp, []), state.position, lag)
     return fetch
+
+
+def _is_large(found: Mapping[Partition, list[Any]]) -> bool:
+    """Whether a fetch is work enough for a cycle, so that waiting for more would gain nothing."""
+    sizes = (len(records) * records[0].serialized_value_size for records in found.values())
+    return sum(sizes) > 1_000_000

@@ -1,7 +1,6 @@
 """What the cluster knows of a pipeline's workers, and the housekeeping that they do there."""
 
 import logging
-import time
 from collections.abc import Collection, Mapping
 from concurrent.futures import Future
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
+from pipeline.clock import now_ms
 from pipeline.errors import Refusal
 from pipeline.kafka import clients, topics
 from pipeline.kafka.clients import TIMEOUT, Partition
@@ -88,7 +88,7 @@ class Group:
         """Deletes what lies before committed checkpoints. A failure only postpones that."""
         ends = dict(checkpoints)
         if keep := self.settings.kafka.keep_logs:
-            since = OffsetSpec.for_timestamp(max(int(time.time() * 1000) - keep, 0))
+            since = OffsetSpec.for_timestamp(max(now_ms() - keep, 0))
             asked = {TopicPartition(*partition): since for partition in ends}
             for tp, found in self.admin.list_offsets(asked, request_timeout=TIMEOUT).items():
                 if (offset := found.result(2 * TIMEOUT).offset) >= 0:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
+from pipeline.clock import now_ms
 from pipeline.kafka.tasks import Task
 from schemas import Record
 
@@ -52,7 +53,7 @@ class Reporter:
         metrics = [m for task in tasks for m in task.metrics() if self._is_new(m)]
         batch = None
         if metrics or started - self._sent_at >= IDLE_INTERVAL:
-            stamp = {"timestamp": int(time.time() * 1000)}
+            stamp = {"timestamp": now_ms()}
             batch = Record.METRIC.batch(metric | stamp for metric in [*metrics, self._own()])
             self._sent_at = started
         self._next_at = started + max(INTERVAL, (time.monotonic() - started) / MAX_SHARE)

@@ -9,6 +9,7 @@ from uuid import uuid4
 import pyarrow as pa
 
 from pipeline import formats
+from pipeline.clock import now_ms
 from pipeline.errors import Refusal
 from pipeline.formats import RawRecord
 from pipeline.kafka.clients import Partition
@@ -62,6 +63,8 @@ class Runner:
         self._writes: list[Write] = []
         self._caught_up: list[bool] = []
         self._reported_at = 0.0
+        self.just_written: set[Partition] = set()
+        """Our own partitions of the internal logs that the last `commit` wrote to."""
 
     def take_over(
         self, membership: Membership, assigned: Collection[Partition], check: Callable[[], None]
@@ -109,7 +112,7 @@ class Runner:
         caught_up = [read.caught_up for read in reads]
         is_news = caught_up != self._caught_up or any(read.records for read in reads)
         if is_news or time.monotonic() - self._reported_at >= HEARTBEAT:
-            self._queue(self._intake.process(reads, wall=int(time.time() * 1000)))
+            self._queue(self._intake.process(reads, wall=now_ms()))
             self._caught_up, self._reported_at = caught_up, time.monotonic()
 
     def advance(self, fetch: Fetch) -> None:
@@ -129,6 +132,7 @@ class Runner:
         saved = {p: task.checkpointed for p, task in stages.items() if task.saving}
         if self._tasks and (metrics := self.reporter.due(self._tasks.values(), final)):
             self._publish("metrics", metrics)
+        self.just_written = stages.keys() & {(w.topic, w.partition) for w in self._writes}
         if not (self._writes or saved):
             return  # progress that made no output can wait: doing it again changes nothing
 

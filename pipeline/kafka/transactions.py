@@ -63,7 +63,7 @@ class Transactions:
                 "queue.buffering.max.messages": 0,  # a cycle's size is bounded by its fetch
                 "queue.buffering.max.kbytes": 2**31 - 1,
                 "delivery.report.only.error": True,
-                "linger.ms": 100,  # the flush sends at once
+                "linger.ms": 2,
                 "retry.backoff.ms": 5,
                 # Bootstrapping again drops requests in flight. A new producer follows any error.
                 "metadata.recovery.strategy": "none",

@@ -122,7 +122,8 @@ class Worker:
             elif self._ready is not assigned:
                 await self._recover(assigned, consumer)
             else:
-                fetch = await consumer.fetch(self._runner.until_heartbeat, only=self._backed_up)
+                wait, awaited = self._runner.until_heartbeat, self._runner.just_written
+                fetch = await consumer.fetch(wait, self._backed_up, awaited)
                 if self._ready is assigned:
                     return self._share_out(fetch)
         except OffsetOutOfRangeError as error:  # recovery will say what was lost, if anything
@@ -189,7 +190,7 @@ class Worker:
             if ready:
                 await self._commit(final)
 
-    async def _on_assigned(self, app: Any, *partitions: Any, **signal: Any) -> None:
+    async def _on_assigned(self, app: Any, /, *partitions: Any, **signal: Any) -> None:
         self._assigned = Assignment(app.membership, frozenset(*partitions))
 
     async def _on_revoked(self, *ignored: Any, **signal: Any) -> None:

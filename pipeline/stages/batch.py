@@ -20,6 +20,7 @@ MAGIC = b"WSBA"
 MAX_BYTES = 800_000  # of rows in one record; the broker's default limit is 1 MB
 NEVER = -(2**61)  # before every timestamp, with room for arithmetic
 FOREVER = 2**61
+MAX_AHEAD = 86_400_000  # a row stamped further ahead of the wall clock is held as if it were not
 
 # What a row is. The first three equal the learners' ops.
 EVENT, LABEL, REPEAT, ANSWER, ASKED, CLOSED = range(6)

@@ -56,4 +56,5 @@ class Clock:
         watermarks: list[int] = [s["watermark"] for s in self.sources.values()] or [NEVER]
         # When features have stopped for that long, labels set the pace, or they would pile up.
         newest = max(watermarks) if self.wall - self.last_event > max_lag else self.feature_time
-        return min(self.horizon, max(min(watermarks), newest - max_lag))
+        # A producer whose clock runs ahead must not take the time past the wall's.
+        return min(self.horizon, self.wall, max(min(watermarks), min(newest, self.wall) - max_lag))

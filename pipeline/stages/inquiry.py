@@ -58,8 +58,10 @@ class Inquiry:
 
     def ask(self, queries: list[Query]) -> None:
         for query in queries:
-            if (earlier := self._open.ticket(query.stream, query.id)) is not None:
-                self._drop(earlier, "withdrawn")  # its id now means a later event
+            if self._open.ticket(query.stream, query.id) is not None:
+                # Its id has been used again, so an answer could not say which event it is for.
+                self._models[query.stream].active.release(query.ticket)
+                continue
             query = query._replace(
                 asked_at=self._wall, expires_at=self._wall + self._settings.expiry
             )

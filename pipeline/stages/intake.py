@@ -14,7 +14,7 @@ from pipeline.formats import RawRecord
 from pipeline.limits import MAX_RECORD_BYTES
 from pipeline.settings import INPUTS, Settings
 from pipeline.stages import batch as batches
-from pipeline.stages.batch import ANSWER, EVENT, LABEL, NEVER, Batch, Output
+from pipeline.stages.batch import ANSWER, EVENT, LABEL, MAX_AHEAD, NEVER, Batch, Output
 from pipeline.stages.checks import faults
 from pipeline.stages.letters import dead_letter
 from schemas import Record
@@ -32,14 +32,17 @@ class Source:
     recent: list[int] = field(default_factory=lambda: [NEVER, NEVER])
     counts: dict[str, int] = field(default_factory=dict)
 
-    def advance(self, times: Array) -> None:
+    def advance(self, times: Array, wall: int) -> None:
         """The watermark is the latest time that three records in a row have reached.
 
-        So one or two stamps far ahead cannot flush the window.
+        So one or two stamps far ahead cannot flush the window. If more are ahead of the wall
+        clock, the watermark comes back to it when they stop.
         """
+        if not len(times):
+            return
         times = np.concatenate((self.recent, times))
         reached = np.minimum(np.minimum(times[:-2], times[1:-1]), times[2:])
-        self.watermark = int(reached.max(initial=self.watermark))
+        self.watermark = int(reached.max(initial=min(self.watermark, wall)))
         self.recent = times[-2:].tolist()
 
     def count(self, **more: int) -> None:
@@ -90,7 +93,11 @@ class Intake:
         source, refused = read.source, dict[int, str]()
         if read.decoded is not None:
             good = read.decoded
-            offsets = np.arange(len(good)) + sum(source.counts.values())
+            offsets = (
+                np.arange(len(good))
+                + source.counts.get("good", 0)
+                + source.counts.get("dead_letters", 0)
+            )
         elif read.records:
             good, offsets = self._decode(read, refused)
         else:
@@ -104,8 +111,9 @@ class Intake:
             values = {record.offset: record.value for record in read.records}
             for offset, cause in sorted(refused.items()):
                 letters.append(dead_letter(*where, offset, wall, cause, values.get(offset, b"")))
-        source.advance(good["timestamp"].to_numpy())
-        source.count(good=len(good), dead_letters=len(refused))
+        source.advance(times := good["timestamp"].to_numpy(), wall)
+        ahead = int((times > wall + MAX_AHEAD).sum())
+        source.count(good=len(good), dead_letters=len(refused), ahead_of_clock=ahead)
 
         columns = dict(zip(good.schema.names, good.columns, strict=True))
         if source.role == "features":

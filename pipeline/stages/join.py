@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from learners.compiled import Array
 from pipeline import formats
@@ -100,7 +101,8 @@ class Join:
             rows = self._refuse(rows, {int(at[index]): cause for index, cause in unfit.items()})
         if not len(rows):
             return rows
-        outcomes, samples, events = self._window.match(rows, self._streams.numbers(rows["stream"]))
+        streams = self._streams.numbers(rows["stream"])
+        outcomes, samples, events = self._window.match(rows, streams, self._clock.wall)
         tally = np.bincount(outcomes, minlength=matching.AMBIGUOUS + 1).tolist()
         self._counts.update({name: tally[outcome] for outcome, name in COUNTED.items()})
         ambiguous = np.flatnonzero(outcomes == matching.AMBIGUOUS).tolist()
@@ -109,15 +111,20 @@ class Join:
             return samples
 
         numbers = np.ascontiguousarray(events["stream"])
+        samples = batches.replace(samples, stream=self._streams.names(numbers))
         refused = self._streams.admit_labels(samples, numbers)
         if indexes := list(refused):
             self._window.reopen(samples.take(indexes), events.take(indexes))
+            losers = rows.filter(outcomes == matching.CONFLICT)  # to a label that does not count
+            self._sequencer.push(
+                losers.filter(pc.is_in(losers["id"], samples["id"].take(indexes))), LABEL
+            )
         joined = samples["kind"].to_numpy() == LABEL
         joined[indexes] = False
         delays = (samples["timestamp"].to_numpy() - events["time"])[joined]
         near_edge = int((delays > NEAR_EDGE * self._settings.join.window).sum())
         self._counts.update(labels_joined=len(delays), labels_near_edge=near_edge)
-        return self._refuse(batches.replace(samples, stream=self._streams.names(numbers)), refused)
+        return self._refuse(samples, refused)
 
     def _route_answers(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         """Notes which queries are open, and returns the answers to them, each with its stream."""

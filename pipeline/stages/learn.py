@@ -9,7 +9,7 @@ import pyarrow as pa
 from learners.compiled import Array
 from pipeline.settings import Settings
 from pipeline.stages import batch as batches
-from pipeline.stages.batch import ANSWER, EVENT, LABEL, Batch, Output
+from pipeline.stages.batch import ANSWER, EVENT, LABEL, MAX_AHEAD, Batch, Output
 from pipeline.stages.inquiry import Inquiry
 from pipeline.stages.models import Model, Models
 from pipeline.stages.predictions import Turn, predictions
@@ -41,7 +41,7 @@ class Learn:
         rows = batches.concat([answers, inquiry.without_answered(samples)])
         asked: list[Query] = []
         if len(rows):
-            asked = self._run(rows, batch.header["time"], output)
+            asked = self._run(rows, batch.header["time"], batch.header["wall"], output)
             output.began = batch.header["wall"] if output.records else None
         inquiry.ask(self._as_committed(offset, asked, replaying))
         if len(labels):
@@ -68,8 +68,11 @@ class Learn:
             if (model := self.models[stream]).width not in (None, width):
                 self._inquiry.withdraw(stream)
                 model.active, model.candidate = self.models.new_learner(), None
+                budget = model.active.budget
+                for slot in range(min(model.counts["queries"], budget.queries)):
+                    model.active.spend(slot * budget.period // budget.queries)
 
-    def _run(self, rows: pa.RecordBatch, time: int, output: Output) -> list[Query]:
+    def _run(self, rows: pa.RecordBatch, time: int, wall: int, output: Output) -> list[Query]:
         """Takes each model through its rows. Publishes the predictions, and returns the queries."""
         streams, codes = batches.distinct(rows["stream"])
         rows, codes = batches.sort_by(rows, codes), np.sort(codes)
@@ -99,7 +102,9 @@ class Learn:
         is_new = ops[predicted] == EVENT
         since = int(records["timestamp"].to_numpy().max(initial=time))
         guesses = batches.digests(records["label"])
-        self._published.add(tickets[predicted][is_new], guesses[is_new], since)
+        self._published.add(
+            tickets[predicted][is_new], guesses[is_new], min(since, wall + MAX_AHEAD)
+        )
         return _queries(
             models, turns, rows.select(["ticket", "features"]), records, predicted, time
         )

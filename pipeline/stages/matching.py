@@ -1,7 +1,8 @@
 """The join's rules, compiled: what an event or a label means, given what came before it.
 
-Each identity has one current entry, found through a hash index. An event with a stream is also
-indexed by its id alone, its alias, for labels that name no stream.
+One hash index leads to three kinds of entry: an identity's event, under its key; the label that
+waits for it, under `key ^ WAITS`; and the latest event of any stream with an id, under
+`alias ^ ANY_STREAM`, for labels that name no stream.
 """
 
 from typing import Any, NamedTuple
@@ -28,11 +29,14 @@ ENTRY = np.dtype(
         ("stream", "<i4"),
         ("label", "<u4"),  # a hash, to tell a conflict from a duplicate
         ("state", "u1"),
-        ("aliased", "?"),  # whether the alias was pointed at this entry
+        ("aliased", "?"),  # whether it became the latest event with its id
+        ("took", "u1"),  # which waiting label an event used up, if any
     ]
 )
 SLOT = np.dtype([("key", "<u8"), ("next", "<i8")])  # next: the entry's number + 1, or 0 if free
 ABSENT, EXPIRED = -1, -2
+NO_LABEL, OWN_LABEL, STREAMLESS_LABEL = range(3)
+WAITS, ANY_STREAM = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xC2B2AE3D27D4EB4F)
 
 
 class Work(NamedTuple):
@@ -71,6 +75,14 @@ def find(index: Array, keys: Array) -> Array:
     return numbers
 
 
+def keys_to_read(items: Array) -> Array:
+    """Every key that judging these items can look up."""
+    keys, aliases = items["key"], items["alias"]
+    is_label, streamed = items["state"] == WAITING_LABEL, keys != aliases
+    by_id = aliases[streamed & ~is_label] ^ WAITS, aliases[streamed != is_label] ^ ANY_STREAM
+    return np.concatenate((keys, keys ^ WAITS, *by_id))
+
+
 @kernel
 def _point(index: Array, key: np.uint64, number: int) -> int:
     slot = index[_slot(index, key)]
@@ -80,9 +92,19 @@ def _point(index: Array, key: np.uint64, number: int) -> int:
 
 
 @kernel
+def _waiting_key(event: Record, which: int) -> np.uint64:
+    return np.uint64((event["key"] if which == OWN_LABEL else event["alias"]) ^ WAITS)
+
+
+@kernel
 def _enter(index: Array, entry: Record, number: int) -> int:
+    if entry["state"] == WAITING_LABEL:
+        return _point(index, entry["key"] ^ WAITS, number)
+    if entry["took"] != NO_LABEL:
+        slot = index[_slot(index, _waiting_key(entry, entry["took"]))]
+        slot["next"] = number + 1 if slot["next"] else 0
     used = _point(index, entry["key"], number)
-    return used + _point(index, entry["alias"], number) if entry["aliased"] else used
+    return used + _point(index, entry["alias"] ^ ANY_STREAM, number) if entry["aliased"] else used
 
 
 @kernel
@@ -108,60 +130,74 @@ def _current(work: Work, key: np.uint64) -> int:
 
 
 @kernel
-def _holds_event(work: Work, at: int) -> bool:
-    return at >= 0 and work.entries[at]["state"] != WAITING_LABEL
+def _waiting_label(work: Work, key: np.uint64) -> int:
+    at = _current(work, key)
+    return at if at >= 0 and work.entries[at]["state"] == WAITING_LABEL else ABSENT
 
 
 @kernel
-def _label_before(work: Work, at: int, time: int) -> bool:
-    """Whether a label waits there that was known by `time`, and no more than a window earlier."""
-    if at < 0 or work.entries[at]["state"] != WAITING_LABEL:
-        return False
-    label = work.entries[at]
-    return bool(label["rival"] <= time <= label["time"] + work.window)
+def _is_near(work: Work, at: int, time: int) -> bool:
+    return bool(at >= 0 and abs(time - work.entries[at]["time"]) <= work.window)
 
 
 @kernel
 def _meet_event(work: Work, event: Record) -> tuple[int, int]:
     """Completes `event` as the entry to make. Returns the outcome and the partner."""
-    own = _current(work, event["key"])
-    event["aliased"] = event["alias"] != event["key"]
-    shared = _current(work, event["alias"]) if event["aliased"] else own
-    if event["state"] == WAITING_EVENT and _holds_event(work, own):
-        first = work.entries[own]
-        if first["key"] == event["key"] and event["time"] - first["time"] <= work.window:
-            return REPEATED, ABSENT
+    time, own = event["time"], _current(work, event["key"])
+    is_new = event["state"] != REOPENED
+    if is_new and own >= 0 and time - work.entries[own]["time"] <= work.window:
+        return REPEATED, ABSENT
     event["state"], event["rival"] = WAITING_EVENT, NEVER
-    if _holds_event(work, shared):
-        other = work.entries[shared]
+    event["aliased"] = event["alias"] != event["key"]
+    latest = _current(work, event["alias"] ^ ANY_STREAM) if event["aliased"] else ABSENT
+    if latest >= 0:
+        other = work.entries[latest]
         event["rival"] = other["rival"] if other["key"] == event["key"] else other["time"]
-    for at in (own, shared):
-        if _label_before(work, at, event["time"]):
-            event["state"], event["label"] = LEARNED, work.entries[at]["label"]
+    for which in (OWN_LABEL, STREAMLESS_LABEL):
+        at = _waiting_label(work, _waiting_key(event, which))
+        label = work.entries[at]
+        if (
+            is_new
+            and at >= 0
+            and label["rival"] - work.window <= time <= label["time"] + work.window
+        ):
+            event["took"] = which
+            if label["rival"] > time:
+                break  # `Window.wake` has put it back in the queue, to come in its turn
+            event["state"], event["label"] = LEARNED, label["label"]
             return PAIRED, at
     return HELD, ABSENT
 
 
 @kernel
 def _meet_label(work: Work, label: Record) -> tuple[int, int]:
-    """Completes `label` as the entry to make if it must wait. Returns outcome and partner."""
-    at = _current(work, label["key"])
-    label["rival"] = label["time"]
-    if at < 0:
-        return (LATE if at == EXPIRED else EARLY), ABSENT
-    met = work.entries[at]
-    again = DUPLICATE if met["label"] == label["label"] else CONFLICT
-    if abs(label["time"] - met["time"]) > work.window:
-        return (LATE if _holds_event(work, at) else EARLY), at
-    if met["state"] == WAITING_LABEL:
-        # A copy takes the first one's place, and waits from the earlier time to the later.
-        label["rival"] = min(label["rival"], met["rival"])
-        label["time"] = max(label["time"], met["time"])
-        label["since"] = max(label["since"], met["since"])
-        return again, at
-    if label["alias"] == label["key"] and abs(label["time"] - met["rival"]) <= work.window:
-        return AMBIGUOUS, ABSENT
-    return (JOINED if met["state"] == WAITING_EVENT else again), at
+    """Returns the outcome, and the event that the label belongs to or else ABSENT."""
+    time, at = label["time"], _current(work, label["key"])
+    streamless = label["alias"] == label["key"]
+    streamed = _current(work, label["alias"] ^ ANY_STREAM) if streamless else ABSENT
+    if _is_near(work, streamed, time):
+        if _is_near(work, at, time) or abs(time - work.entries[streamed]["rival"]) <= work.window:
+            return AMBIGUOUS, ABSENT
+        at = streamed
+    if not _is_near(work, at, time):
+        return _wait(work, label, EARLY if at == ABSENT and streamed == ABSENT else LATE), ABSENT
+    if work.entries[at]["state"] == WAITING_EVENT:
+        return JOINED, at
+    return (DUPLICATE if work.entries[at]["label"] == label["label"] else CONFLICT), at
+
+
+@kernel
+def _wait(work: Work, label: Record, outcome: int) -> int:
+    """Completes `label` as an entry that waits. Even a late one does: its id may be used again."""
+    label["rival"], at = label["time"], _waiting_label(work, label["key"] ^ WAITS)
+    if not _is_near(work, at, label["time"]):
+        return outcome
+    # A copy takes the first one's place, and waits from the earlier time to the later.
+    first = work.entries[at]
+    label["rival"] = min(label["rival"], first["rival"])
+    label["time"] = max(label["time"], first["time"])
+    label["since"] = max(label["since"], first["since"])
+    return DUPLICATE if first["label"] == label["label"] else CONFLICT
 
 
 @kernel
@@ -178,12 +214,12 @@ def match(work: Work, items: Array, verdicts: Verdicts) -> int:
             keep = outcome != REPEATED
         else:
             outcome, met = _meet_label(work, entry)
-            keep = outcome not in (AMBIGUOUS, CONFLICT) and not _holds_event(work, met)
+            keep = outcome not in (AMBIGUOUS, CONFLICT) and met == ABSENT
             if outcome == JOINED:
                 work.entries[end] = work.entries[met]
                 entry["state"], entry["label"] = LEARNED, items[i]["label"]
-                entry["aliased"] = entry["aliased"] and _current(work, entry["alias"]) == met
-                keep = True
+                entry["aliased"] = _current(work, entry["alias"] ^ ANY_STREAM) == met
+                entry["took"], keep = NO_LABEL, True
         verdicts.outcome[i], verdicts.partner[i] = outcome, met
         verdicts.made[i] = end if keep else ABSENT
         if keep:

@@ -40,6 +40,8 @@ class Streams:
 
     def __init__(self, store: Store, settings: Settings, partitions: int) -> None:
         self._store, self._limits, self._partitions = store, settings.learner, partitions
+        self._in_use: int = store.get_json("partitions", partitions)
+        """Added partitions count from the next checkpoint, or a replay would move new streams."""
         self._all = [Stream(**stream) for stream in store.get_json("streams", [])]
         self._numbers = {stream.name: number for number, stream in enumerate(self._all)}
         self._names = pa.array([], pa.string())
@@ -109,6 +111,8 @@ class Streams:
         return refused
 
     def checkpoint(self) -> None:
+        self._in_use = self._partitions
+        self._store.put_json("partitions", self._in_use)
         self._store.put_json("streams", [vars(stream) for stream in self._all])
 
     def _find_or_add(self, name: str | None) -> Stream | None:
@@ -117,6 +121,6 @@ class Streams:
                 return None
             self._numbers[name] = number = len(self._all)
             votes = None if self._width else list[int]()
-            partition = number % self._partitions
+            partition = number % self._in_use
             self._all.append(Stream(name, partition, self._width or 0, list(self._classes), votes))
         return self._all[self._numbers[name]]

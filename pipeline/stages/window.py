@@ -10,7 +10,7 @@ from xxhash import xxh3_64_intdigest
 from learners.compiled import Array
 from pipeline.stages import batch as batches
 from pipeline.stages import matching
-from pipeline.stages.batch import EVENT, LABEL, NEVER, REPEAT
+from pipeline.stages.batch import EVENT, LABEL, MAX_AHEAD, NEVER, REPEAT
 from pipeline.stages.ledger import Ledger
 from pipeline.stages.matching import ENTRY, JOINED, PAIRED, REPEATED, WAITING_LABEL
 from pipeline.stages.store import Store
@@ -46,10 +46,11 @@ class Window:
     def __len__(self) -> int:
         return len(self._ledger)
 
-    def match(self, rows: pa.RecordBatch, streams: Array) -> Matched:
+    def match(self, rows: pa.RecordBatch, streams: Array, wall: int) -> Matched:
         """Takes events and labels in time order, with the number of each event's stream."""
         items = self._items(rows)
         items["stream"] = streams
+        items["since"] = items["since"].clip(max=wall + MAX_AHEAD)
         work, (outcomes, partners, made) = self._judge(items)
         self._hold(work, made, rows)
 
@@ -89,7 +90,8 @@ class Window:
         if not len(events) or events["timestamp"].to_numpy().min() >= self._latest_waiting_label:
             return batches.NO_ROWS
         items = self._items(events)
-        found = matching.find(self._index, np.concatenate((items["key"], items["alias"])))
+        keys = np.concatenate((items["key"], items["alias"])) ^ matching.WAITS
+        found = matching.find(self._index, keys)
         wanted, first = np.unique(found, return_index=True)
         numbers, entries = self._ledger.entries(wanted[wanted >= 0])
         delay = entries["rival"] - np.tile(items["time"], 2)[first[wanted.searchsorted(numbers)]]
@@ -118,11 +120,11 @@ class Window:
         return items
 
     def _judge(self, items: Array) -> tuple[matching.Work, matching.Verdicts]:
-        count, aliases = len(items), items["alias"][items["alias"] != items["key"]]
-        self._has_aliases |= len(aliases) > 0
-        if self._used + count + len(aliases) > FULL_LOAD * len(self._index):
+        count = len(items)
+        self._has_aliases |= bool((items["alias"] != items["key"]).any())
+        if self._used + count * (1 + self._has_aliases) > FULL_LOAD * len(self._index):
             self._reindex(room=count)
-        found = matching.find(self._index, np.concatenate((items["key"], aliases)))
+        found = matching.find(self._index, matching.keys_to_read(items))
         numbers, older = self._ledger.entries(np.unique(found[found >= 0]))
         entries = np.frombuffer(bytearray(older.tobytes()) + bytes(items.nbytes), ENTRY)
         numbers = np.concatenate((numbers, np.arange(count) + self._ledger.end))
@@ -156,7 +158,7 @@ class Window:
 
     def _reindex(self, room: int) -> None:
         """Builds the index anew, which resizes it and forgets the entries that have expired."""
-        keys = (len(self._ledger) + room) * (2 if self._has_aliases else 1)
+        keys = (len(self._ledger) + room) * (1 + self._has_aliases)
         self._index = np.zeros(max(int(keys / FRESH_LOAD), MIN_SLOTS), matching.SLOT)
         self._used = sum(
             matching.enter_all(self._index, entries.copy(), first)

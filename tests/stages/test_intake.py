@@ -59,6 +59,7 @@ def test_every_record_is_either_passed_on_or_dead_lettered(bodies, wire):
         (event("a", 0, [0] * 20_000), "more features than the limit"),
         (event("a", 0, fields={"text": "x" * 40_000}), "field 'fields' is over the limit"),
         (event("a", 0, [1, "red"]), "field 'features'"),
+        (event("a", 0, fields=[None]), "field 'fields' must be an object"),
         (event("a", 0, [[1]]), "field 'features'"),
         (event("a", 0) | {"timestamp": None}, "field 'timestamp' is missing"),
         (event("a", 0, pad="x" * 2**20), "the record is over the limit"),

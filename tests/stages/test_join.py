@@ -2,8 +2,9 @@ import base64
 
 import pytest
 
+from pipeline.stages.join import Join
 from schemas import AvroCodec, Record
-from tests.support.stages import NOW, Rig, event, label
+from tests.support.stages import NOW, WALL, Rig, event, label
 
 SECOND, HOUR, DAY = 1000, 3_600_000, 86_400_000
 TIGHT = {"window": "1s", "grace": "0s", "max_label_lag": "1h"}
@@ -238,3 +239,65 @@ def test_streams_past_the_limit_are_refused():
     join.feed([event(n, n, stream=stream) for n, stream in enumerate("abcab")])
     assert join.new_events == ["0", "1", "3", "4"]
     assert join.causes == ["a new stream is over the limit of 2 (learner.max_streams)"]
+
+
+@pytest.mark.parametrize("delay", [-10, 10])
+def test_a_label_that_comes_early_for_a_reused_id_joins_the_new_event_alone(delay):
+    join = rig()
+    join.feed([event("a", 0, [1])])
+    join.feed(labels=[label("a", 5000 + delay, "new")])
+    join.idle()
+    join.feed(labels=[label("a", 5, "old")])  # its producer lags
+    join.checkpoint()
+    join.crash()
+    join.feed([event("a", 5000, [2])])
+    join.idle()
+    join.feed([event("a", 6005, [3])])
+    assert join.joined == [(None, "a", "old", [1]), (None, "a", "new", [2])]
+
+
+def test_an_event_with_no_stream_keeps_its_identity_beside_one_with_the_same_id():
+    join = rig()
+    join.feed([event("a", 0), event("a", 1, stream="s"), event("a", 2)])
+    assert [kind for kind, _ in join.order] == ["event", "event", "repeat"]
+
+
+def test_a_producer_whose_clock_is_weeks_ahead_neither_flushes_the_window_nor_stops_expiry():
+    join, now = rig(join=TIGHT | {"max_label_lag": "10s"}), WALL - NOW
+    join.feed([event(n, now) for n in range(600)])
+    join.feed([event(f"ahead{n}", now + 30 * DAY) for n in range(5)])
+    join.feed(labels=[label(0, now + 10)])
+    join.idle()
+    assert joined_ids(join) == ["0"]
+    assert join.sources["features", 0].counts["ahead_of_clock"] == 5
+    for hour in range(1, 27):
+        join.feed([event(f"{hour}-{n}", now + hour * HOUR) for n in range(300)], wait=HOUR)
+    assert join.counts["held"] < 3 * 256
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_a_refused_label_leaves_its_event_to_the_next_one(together):
+    join = rig(learner={"max_classes": 2})
+    join.feed([event(n, 0, stream="s") for n in range(3)])
+    labels = [label(0, 1, "x"), label(1, 1, "y"), label(2, 1, "typo"), label(2, 2, "x")]
+    for batch in [labels] if together else [labels[:3], labels[3:]]:
+        join.feed(labels=batch)
+        join.idle()
+        join.idle()
+    assert [found[:3] for found in join.joined[2:]] == [("s", "2", "x")]
+    assert len(join.causes) == 1
+
+
+def test_adding_partitions_moves_no_stream():
+    join = rig()
+    join.checkpoint()
+    join.feed([event(0, 0, stream="a"), event(0, 0, stream="b")])
+    join.join.make = lambda store: Join(store, join.settings, partitions=2)
+    join.crash()
+    join.checkpoint()
+    homes = []
+    process = join.join.process
+    join.join.process = lambda batch: homes.append(output := process(batch)) or output
+    join.feed([event(1, 1, stream=name) for name in "abcd"])
+    sent = {row["stream"]: n for n, batch in homes[0].samples for row in batch.rows.to_pylist()}
+    assert sent == {"a": 0, "b": 0, "c": 0, "d": 1}

@@ -234,3 +234,24 @@ def test_a_model_file_that_contradicts_the_settings_is_refused(tmp_path, section
     MPART().partial_fit([[0, 0]], [0]).save(file := tmp_path / "model")
     with pytest.raises(Refusal, match=cause):
         Rig(**sections | {"learner": sections["learner"] | {"start_from": file}})
+
+
+def test_a_model_files_mark_for_no_label_is_an_ordinary_class(tmp_path):
+    MPART(missing_label="unknown").partial_fit([[0, 0]], ["x"]).save(file := tmp_path / "model")
+    rig = Rig(learner={"start_from": file})
+    rig.feed([event("a", 0)], [label("a", 0, "unknown")])
+    assert rig.model().active.classes == ["x", "unknown"]
+
+
+def test_a_reused_id_is_not_asked_about_while_its_query_is_open():
+    rig = Rig(queries=ASK_ALL)
+    rig.feed([event("a", 0, [1, 1])])
+    rig.feed([event("a", 2 * HOUR, [9, 9])])
+    assert [query["features"] for query in rig.out["queries"]] == [[1, 1]]
+
+
+def test_a_model_that_starts_again_does_not_get_its_budget_again():
+    rig = Rig(queries={"budget": "1/3", "strategy": "memory"})
+    for n, width in enumerate([2] * 3 + [3] * 5):
+        rig.feed([event(n, n, [n] * width)])
+    assert len(rig.out["queries"]) == 1

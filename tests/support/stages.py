@@ -11,6 +11,7 @@ from pipeline.stages.store import Store
 from schemas import Record, as_dicts
 
 NOW = 1_700_000_000_000
+WALL = NOW + 20 * 86_400_000  # the stream is a recording, so its time may run fast
 Raw = namedtuple("Raw", "offset value timestamp key headers", defaults=(0, None, ()))
 
 
@@ -61,7 +62,7 @@ class Rig:
         self.join = Host(lambda store: Join(store, self.settings, partitions=1))
         self.learn = Host(lambda store: Learn(store, self.settings)) if learn else None
         self.hosts = [host for host in (self.join, self.learn) if host]
-        self.wall, self.samples, self.out = NOW, [], defaultdict(list)
+        self.wall, self.samples, self.out = WALL, [], defaultdict(list)
 
     def feed(self, features=(), labels=(), answers=(), behind=(), wait=0, partition=0):
         """One fetch. Records are dictionaries or `Raw`; `behind` sources have more to read."""
