@@ -25,18 +25,16 @@ def decode_apart(
     """Runs a decoder that fails as a whole, halving the batch until each bad value is alone."""
     batches: list[pa.RecordBatch] = []
     errors: dict[int, str] = {}
-
-    def attempt(start: int, stop: int) -> None:
+    untried = [(0, len(values))]
+    while untried:
+        start, stop = untried.pop()
         try:
             batches.append(decode(values[start:stop]))
         except ValueError as error:
             if stop - start <= 1:
                 errors[start] = str(error)
             else:
-                attempt(start, (start + stop) // 2)
-                attempt((start + stop) // 2, stop)
-
-    attempt(0, len(values))
+                untried += [(middle := (start + stop) // 2, stop), (start, middle)]
     batches = batches or [decode(values[:0])]
     return Decoded(batches[0] if len(batches) == 1 else pa.concat_batches(batches), errors)
 

@@ -1,6 +1,5 @@
 """Prints Markdown tables. It starts its own Kafka; run it on a quiet machine."""
 
-import os
 import signal
 import tempfile
 import threading
@@ -11,7 +10,6 @@ from pathlib import Path
 import click
 import numpy as np
 
-import learners
 from benchmarks.worker.load import (
     Load,
     cpu_seconds,
@@ -120,21 +118,25 @@ def memory(broker):
 @click.pass_obj
 def recovery(broker):
     """After SIGKILL, with a large model and a million waiting events."""
-    width, file = 640, broker.folder / "large.model"
-    rng = np.random.default_rng(0)
-    X = rng.standard_normal((9000, width), np.float32)
-    learners.ParsNet(random_state=0).partial_fit(X, np.where(X[:, 0] > 0, "yes", "no")).save(file)
-    load = Load(1_000_000, width, labelled=0, settings={"learner": {"start_from": str(file)}})
-    with deployed(broker, load) as deployment:
-        load.send(deployment, 0, load.events)
+    narrow, wide = Load(1_000_000, labelled=0), Load(6000, width=2048, streams=1, labelled=1)
+    with deployed(broker, narrow) as deployment:
+        narrow.send(deployment, 0, narrow.events)
+        wide.send(deployment, narrow.events, sent := narrow.events + wide.events)
         worker = deployment.start()
-        *_, _ = watch(deployment, [worker], load.events)
+        *_, _ = watch(deployment, [worker], sent)
         worker.send_signal(signal.SIGKILL)
+        wide.send(deployment, sent, sent + 1)
         worker = deployment.start()
-        eventually(lambda: "ready in" in worker.log.read_text(), 300)
-        head("Model MB", "Features", "Waiting events", "From assignment")
-        ready = worker.log.read_text().split("ready in ")[1].splitlines()[0]
-        row(file.stat().st_size // 10**6, width, f"{load.events:,}", ready)
+        with closing(observer(deployment, latest=True)) as consumer:
+            eventually(lambda: "ready in" in worker.log.read_text(), 300)
+            ready = time.monotonic() - float(
+                worker.log.read_text().split("ready in ")[1].split()[0]
+            )
+            eventually(lambda: consumer.poll(0.1))
+        resumed = time.monotonic() - ready
+        head("Models, MB", "Waiting events", "Seconds from assignment to a prediction")
+        size, held = deployment.figures("learn")["model_bytes"], deployment.figures("join")["held"]
+        row(f"{size / 1e6:.0f}", f"{held:,.0f}", f"{resumed:.1f}")
 
 
 @main.command()
@@ -177,5 +179,4 @@ def _pace(deployment, load, first, rate, times):
 
 
 if __name__ == "__main__":
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     main()

@@ -75,13 +75,13 @@ def deployed(broker, load):
         deleted.result()
 
 
-def observer(deployment):
+def observer(deployment, latest=False):
     """A `read_committed` consumer of the predictions."""
     options = {"bootstrap.servers": deployment.broker.bootstrap, "group.id": "observer"}
     consumer = Consumer(
         options | QUIET | {"enable.auto.commit": False, "fetch.queue.backoff.ms": 10}
     )
-    consumer.assign([TopicPartition(deployment.topic("predictions"), 0, 0)])
+    consumer.assign([TopicPartition(deployment.topic("predictions"), 0, -1 if latest else 0)])
     return consumer
 
 

@@ -167,6 +167,10 @@ async def _fetch(
             is_fresh = state.lso is not None and now - state.timestamp < FRESH_MS
             lag = max(state.lso - state.position, 0) if is_fresh else None
             fetch[tp] = Fetched(found.get(tp, []), state.position, lag)
+    # aiokafka asks without a partition whose records we have yet to take. On a backlog, that
+    # request must not sit out the long poll that suits an idle worker.
+    is_behind = any(fetched.lag for fetched in fetch.values())
+    consumer._fetcher._fetch_max_wait_ms = 5 if is_behind else consumer._fetch_max_wait_ms
     return fetch
 
 

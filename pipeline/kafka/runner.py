@@ -1,5 +1,6 @@
 """The one runner: it gives every stage its transaction, its checkpoints and its recovery."""
 
+import gc
 import logging
 import time
 from collections.abc import Callable, Collection, Mapping
@@ -148,6 +149,7 @@ class Runner:
         self.reporter.committed()
         if saved := {partition: offset for partition, offset in saved.items() if offset}:
             self._group.trim(saved)
+            gc.collect(1)  # the collector counts objects, and a few can hold a whole fetch
 
     def _recover(
         self, partitions: list[Partition], counts: dict[str, int], check: Callable[[], None]

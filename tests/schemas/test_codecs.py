@@ -1,7 +1,9 @@
 """Our codecs against the `avro` package, the format's reference in Python."""
 
+import gc
 import io
 import json
+import weakref
 from pathlib import Path
 
 import avro.io
@@ -98,3 +100,18 @@ def test_the_manual_lists_every_field_and_the_header(record):
     rows = [row.split("`")[1] for row in section.splitlines() if row.startswith("| `")]
     assert rows == record.arrow.names
     assert record.header.hex() in section
+
+
+def test_decoding_keeps_no_hold_on_its_input():
+    class Values(list):
+        pass
+
+    values = Values([b"junk"] * 3)
+    held = weakref.ref(values)
+    gc.disable()  # a worker collects seldom, so a cycle here would be a leak
+    try:
+        AvroCodec(Record.LABEL).decode(values)
+        del values
+        assert held() is None
+    finally:
+        gc.enable()
