@@ -220,7 +220,7 @@ class Worker:
             "request_timeout_ms": 7 * session,
             "max_poll_interval_ms": 3_600_000,  # a long recovery polls nothing
             "max_partition_fetch_bytes": 2 * 2**20,
-            "fetch_max_bytes": 8 * 2**20,
+            "fetch_max_bytes": 4 * 2**20,
             "fetch_max_wait_ms": 1000,
             "metadata_max_age_ms": 60_000,
         } | self._group.consumer_options()

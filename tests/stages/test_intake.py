@@ -1,5 +1,8 @@
 import base64
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -116,3 +119,27 @@ def test_the_largest_input_gives_output_that_fits_the_broker(wire):
 def test_a_strange_internal_record_is_refused(data, cause):
     with pytest.raises(Refusal, match=cause):
         Batch.from_bytes(data)
+
+
+def test_hostile_sizes_are_refused_under_a_cap_on_memory_and_time():
+    script = """
+import resource
+from pipeline.settings import INPUTS, Settings
+from pipeline.stages.intake import Intake, Read, Source
+from schemas import Record
+from tests.support.stages import NOW, Raw
+
+billion, start = b"\\x80\\xa8\\xd6\\xb9\\x07", b'{"id": "a", "timestamp": 1, "features": '
+hostile = {
+    "avro": [Record.FEATURE.header + body for body in (billion, b"\\x02a\\x00" + billion)],
+    "json": [start + body for body in (b"[" * 10**6, b"[" + b"0," * 10**5 + b"0]}", bytes(10**7))],
+}
+resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
+resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+for wire, values in hostile.items():
+    intake = Intake(Settings.of(topics={"format": wire}), dict.fromkeys(INPUTS, 1))
+    records = [Raw(offset, value) for offset, value in enumerate(values)]
+    [(_, letters)] = intake.process([Read(Source("features", 0), records, True)], NOW).records
+    assert len(letters) == len(values)
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2], check=True)
