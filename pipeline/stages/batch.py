@@ -53,7 +53,7 @@ class Batch:
     def to_bytes(self) -> bytes:
         header = json.dumps(self.header).encode()
         header += b" " * (-(PREFIX.size + len(header)) % 8)  # Arrow reads aligned data in place
-        rows = self.rows.serialize() if len(self.rows) else b""
+        rows = _compact(self.rows).serialize() if len(self.rows) else b""
         return b"".join((PREFIX.pack(MAGIC, VERSION, len(header)), header, rows))
 
     @classmethod
@@ -93,6 +93,12 @@ class Stage(Protocol):
 
     def metrics(self) -> list[dict[str, Any]]:
         """Metric records, less their timestamp, leaving out any that cannot have changed."""
+
+
+def _compact(rows: pa.RecordBatch) -> pa.RecordBatch:
+    """Arrow writes some of a slice's buffers whole, which could double the size of a record."""
+    slack = pa.ipc.get_record_batch_size(rows) - rows.nbytes
+    return rows.take(np.arange(len(rows))) if slack > 10_000 else rows
 
 
 def make_rows(count: int, **columns: Any) -> pa.RecordBatch:

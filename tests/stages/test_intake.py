@@ -143,3 +143,11 @@ for wire, values in hostile.items():
     assert len(letters) == len(values)
 """
     subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2], check=True)
+
+
+@pytest.mark.parametrize("role", ["features", "labels"])
+def test_a_large_fetch_of_one_topic_is_cut_to_fit_the_broker(role):
+    rig, make = Rig(learn=False), event if role == "features" else label
+    rig.feed(**{role: [make(n, n) for n in range(120_000)]}, behind=["features", "labels"])
+    assert sum(len(Batch.from_bytes(record).rows) for record in rig.join.log) == 120_000
+    assert max(map(len, rig.join.log)) < KAFKA_LIMIT * 0.85
