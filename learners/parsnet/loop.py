@@ -143,7 +143,12 @@ def _keep_time(state: State, scratch: Scratch, row: Floats, label: int, new: boo
     if recipe.spreads and clock.rows >= clock.next_sweep and _labels_are_scarce(state):
         clock.next_sweep = clock.rows + min(8 + age // 64, SWEEP_INTERVAL)
         clock.chore |= SWEEP
-    if new and clock.next_digest - clock.rows < (BATCH_ROWS if recipe.keeps_rows else 1):
+    has_room = clock.waiting < BATCH_ROWS  # a new era puts off a digest whose rows have come
+    if (
+        new
+        and has_room
+        and clock.next_digest - clock.rows < (BATCH_ROWS if recipe.keeps_rows else 1)
+    ):
         _post(state, row, label, new)
     if clock.rows >= clock.next_digest:
         clock.next_digest = clock.rows + min(1 + age // 4, recipe.interval)

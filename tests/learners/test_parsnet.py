@@ -187,3 +187,12 @@ def test_published_lands_near_the_paper(name, figures, data_dir):
         for seed in range(5)
     ]
     np.testing.assert_allclose(np.mean(scores, axis=0), figures, atol=1.5)
+
+
+def test_wide_noise_that_keeps_starting_new_eras_does_not_overflow_the_inbox():
+    random, model = np.random.default_rng(0), ParsNet(random_state=0)
+    for _ in range(1500):
+        X = random.standard_normal((2, 1024), np.float32)
+        model.partial_fit(X).teach(X, [0, 1])
+        assert model._state.clock["waiting"][0] <= len(model._state.inbox.rows)
+    assert model.describe()["labels"] == 3000
