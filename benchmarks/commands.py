@@ -1,0 +1,206 @@
+"""Wall time, CPU time and peak memory of every command but `run`, on a small and a large input.
+
+Run it from the project's root: `python -m benchmarks.commands`. It needs Java, for its own Kafka.
+Each command is a new process on one thread, start-up included, with its kernels already compiled.
+"""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import cache, cached_property, partial
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+import numpy as np
+import psutil
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+from benchmarks.reporting import head, row
+from pipeline.clock import now_ms
+from pipeline.monitor.observer import Observer
+from tests.support.broker import Broker
+from tests.support.deployment import WEAKSTREAM, Deployment, eventually
+from tests.web.support import Client
+
+SMALL, LARGE = 2000, 400_000  # rows; a wide table has a twentieth as many
+NARROW, WIDE = 11, 500  # numbers in a row
+EVENTS_A_QUERY = 40
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# A child's peak memory counts from its parent's, so a small process starts each command.
+TIMER = """
+import os, sys, time
+started = time.monotonic()
+_, status, used = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
+figures = time.monotonic() - started, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
+print("", *figures, file=sys.stderr)
+sys.exit(bool(status))
+"""
+
+
+def measure(words: list[object]) -> list[float]:
+    """Wall seconds, CPU seconds and megabytes. The desk is stopped once it has dealt a query."""
+    command = [sys.executable, "-Sc", TIMER, *WEAKSTREAM, *map(str, words)]
+    serves = words[0] == "annotate"
+    pipes = {"stdout": subprocess.PIPE if serves else subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, env=os.environ | ONE_THREAD, text=True, **pipes) as timer:
+        if serves:
+            try:
+                Client(timer.stdout.readline().split()[-1]).card()
+            finally:
+                for desk in psutil.Process(timer.pid).children():
+                    desk.terminate()
+        said = timer.communicate()[1]
+    if timer.returncode:
+        raise click.ClickException(f"{words[0]} failed: {said}")
+    return list(map(float, said.split()[-3:]))
+
+
+def made_up(rows: int, width: int) -> pa.Table:
+    """Five classes whose centres wander, seen through unscaled numbers and a category."""
+    random = np.random.default_rng(width)
+    y = random.integers(5, size=rows)
+    start, end = random.normal(size=(2, 5, width)) * 3 / width**0.5
+    along = np.arange(rows)[:, None] / LARGE
+    X = random.normal(start[y] * (1 - along) + end[y] * along) * 10 ** random.uniform(0, 3, width)
+    columns = {"id": np.char.add("part-", np.arange(rows).astype(str))}
+    columns |= {f"x{n}": X[:, n].round(3) for n in range(width)}
+    line = random.choice(["north", "south", "west"], rows)
+    return pa.table(columns | {"line": line, "grade": np.array(list("ABCDE"))[y]})
+
+
+class Inputs:
+    """What the commands work on at one size. Each part is made when it is first needed."""
+
+    def __init__(self, rows: int, folder: Path, broker: Callable[[], Broker]) -> None:
+        self.rows, self.folder, self._broker = rows, folder, broker
+        folder.mkdir()
+
+    def table(self, name: str) -> list[object]:
+        """A file such as wide.csv, and its target."""
+        if not (path := self.folder / name).exists():
+            is_wide = path.stem == "wide"
+            table = made_up(*((max(self.rows // 20, 50), WIDE) if is_wide else (self.rows, NARROW)))
+            if path.suffix == ".jsonl":
+                path.write_text("".join(json.dumps(each) + "\n" for each in table.to_pylist()))
+            else:
+                (pa.csv.write_csv if path.suffix == ".csv" else pa.parquet.write_table)(table, path)
+        return [path, "--target", "grade"]
+
+    def out(self, name: str) -> Path:
+        return self.folder / name
+
+    def new_pipeline(self, **sections: object) -> Deployment:
+        return Deployment(self._broker(), self.folder, **sections)
+
+    def sending(self, name: str, pipeline: Deployment | None = None) -> list[object]:
+        config = (pipeline or self.new_pipeline()).config
+        return ["send", *self.table(name), "--labelled", 0.25, "--delay", 50, "--config", config]
+
+    @cached_property
+    def pipeline(self) -> Deployment:
+        """One that has predicted the narrow table, left its queries open, and stopped."""
+        pipeline = self.new_pipeline(queries={"budget": f"1/{EVENTS_A_QUERY}"})
+        measure(self.sending("narrow.parquet", pipeline))
+        with closing(pipeline), closing(Observer(pipeline.settings)) as observer:
+            worker = pipeline.start()
+            eventually(lambda: observer.look()["predictions"] == self.rows, 600)
+            pipeline.stop(worker)
+        return pipeline
+
+    def on_pipeline(self, *words: object) -> list[object]:
+        return [*words, "--config", self.pipeline.config]
+
+    @cached_property
+    def recording(self) -> Path:
+        measure(self.on_pipeline("record", path := self.out("recording.parquet")))
+        return path
+
+    @cached_property
+    def answers(self) -> Path:
+        """The exported queries, filled in."""
+        measure(self.on_pipeline("queries", "export", path := self.out("answers.csv")))
+        header, *queries = csv.reader(path.read_text("utf-8-sig").splitlines())
+        with path.open("w", newline="") as file:
+            csv.writer(file).writerows([header, *(["A", *query[1:]] for query in queries)])
+        return path
+
+    @cached_property
+    def own_records(self) -> Deployment:
+        """A team's own JSON topics, and the settings that `init` writes for them."""
+        team, now = self.new_pipeline(), now_ms()
+        parts = made_up(self.rows // 4, NARROW).to_pylist()
+        grades = [{"id": part["id"], "grade": part.pop("grade")} for part in parts][::4]
+        for role, records in (("features", parts), ("labels", grades)):
+            team.create(role, partitions=4)
+            team.send_raw(role, (json.dumps(record | {"at": now}) for record in records))
+        measure(["init", "--config", team.config, "--output", self.out("mapped.toml")])
+        return team
+
+
+def evaluating(name: str, *options: object) -> Callable[[Inputs], list[object]]:
+    return lambda at: ["evaluate", *at.table(name), "--labelled", 0.25, *options]
+
+
+# In this order: `queries import` closes the queries, and `reset` deletes the model.
+CASES: dict[str, Callable[[Inputs], list[object]]] = {
+    "--help": lambda at: ["--help"],
+    "evaluate CSV": evaluating("narrow.csv"),
+    "evaluate Parquet": evaluating("narrow.parquet"),
+    "evaluate JSON Lines": evaluating("narrow.jsonl"),
+    "evaluate wide CSV": evaluating("wide.csv"),
+    "evaluate wide Parquet": evaluating("wide.parquet"),
+    "evaluate --budget 1/100": evaluating("narrow.parquet", "--budget", "1/100"),
+    "evaluate --report": lambda at: [*evaluating("narrow.parquet")(at), "--report", at.out("page")],
+    "demo": lambda at: ["demo", "--events", at.rows // 4],
+    "fit-encoder --steps 20": lambda at: [
+        *("fit-encoder", *at.table("wide.parquet"), "--steps", 20, "--out", at.out("encoder"))
+    ],
+    "send CSV": lambda at: at.sending("narrow.csv"),
+    "send wide Parquet": lambda at: at.sending("wide.parquet"),
+    "init": lambda at: ["init", "--config", at.own_records.config, "--output", "-"],
+    "check": lambda at: at.own_records and ["check", "--config", at.out("mapped.toml")],
+    "status": lambda at: at.on_pipeline("status"),
+    "tail": lambda at: at.on_pipeline("tail", "predictions"),
+    "record": lambda at: at.on_pipeline("record", at.out("again.parquet")),
+    "replay": lambda at: ["replay", at.recording],
+    "replay --publish": lambda at: [
+        *("replay", at.recording, "--publish", "--speed=max", "--config", at.new_pipeline().config)
+    ],
+    "model export": lambda at: at.on_pipeline("model", "export", at.out("model")),
+    "annotate, to its first query": lambda at: at.on_pipeline("annotate", "--port", 0),
+    "queries export": lambda at: at.on_pipeline("queries", "export", at.out("queries.csv")),
+    "queries import": lambda at: at.on_pipeline("queries", "import", at.answers),
+    "reset": lambda at: at.on_pipeline("reset", "--yes"),
+}
+
+
+@click.command()
+@click.option("--size", type=click.FloatRange(0, min_open=True), default=1.0, metavar="FRACTION")
+@click.option("--only", multiple=True, metavar="TEXT", help="The commands whose names hold this.")
+def main(size: float, only: tuple[str, ...]) -> None:
+    names = [name for name in CASES if any(text in name for text in only or [""])]
+    if not find_spec("torch"):
+        names = [name for name in names if not name.startswith("fit-encoder")]
+    sizes = sorted({SMALL, max(round(LARGE * size), SMALL)})
+    columns = [f"{rows:,} rows: {unit}" for rows in sizes for unit in ("wall s", "CPU s", "MB")]
+    with TemporaryDirectory() as folder, ExitStack() as stack:
+        broker = cache(partial(stack.enter_context, Broker(Path(folder, "kafka"))))
+        inputs = [Inputs(rows, Path(folder, str(rows)), broker) for rows in sizes]
+        measure(evaluating("narrow.csv")(inputs[0]))  # a first run compiles the kernels
+        print(head("Commands", "Command", *columns))
+        for name in names:
+            figures = [measure(CASES[name](at)) for at in inputs]
+            cells = (cell for wall, cpu, mb in figures for cell in (wall, cpu, round(mb)))
+            print(row(f"`{name}`", *cells), flush=True)
+
+
+if __name__ == "__main__":
+    main()
