@@ -1,14 +1,12 @@
-import json
 import os
 import shutil
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 from hypothesis import settings
 
-from pipeline.cli import main
 from tests.support.broker import Broker
+from tests.support.command import Weakstream
 from tests.support.deployment import Deployment
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -55,27 +53,6 @@ def deploy(kafka, tmp_path):
     yield make
     for deployment in made:
         deployment.close()
-
-
-class Weakstream:
-    """The command, in this process."""
-
-    def __init__(self, folder):
-        self.folder = folder
-
-    def __call__(self, *words, **options):
-        result = CliRunner().invoke(main, [*map(str, words), "--json"], **options)
-        assert result.exit_code == 0, result.stderr or result.exception
-        return json.loads(result.stdout)
-
-    def refusal(self, *words):
-        result = CliRunner().invoke(main, list(map(str, words)))
-        assert isinstance(result.exception, SystemExit), result.exception
-        return result.stderr.splitlines()[-1]
-
-    def predictions(self, *words):
-        self(*words, "--predictions", self.folder / "predictions.jsonl")
-        return list(map(json.loads, (self.folder / "predictions.jsonl").read_text().splitlines()))
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 from importlib.metadata import version
 from pathlib import Path
 
@@ -24,9 +23,10 @@ from pipeline.process import GRACE_SECONDS
 from pipeline.settings import Settings
 from pipeline.web import guard
 from schemas import AvroCodec, Record
-from tests.estate.support import setting_names
+from tests.support import programs
+from tests.support.programs import ROOT
+from tests.support.settings import setting_names
 
-ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
 DASHBOARD, ALERTS = DEPLOY / "monitoring/dashboard.json", DEPLOY / "monitoring/alerts.yaml"
 WEB = Settings.of().web
@@ -36,11 +36,7 @@ WEB = Settings.of().web
 def run(needs):
     def output(program, *words, **variables):
         needs(program)
-        done = subprocess.run(
-            [program, *words], capture_output=True, text=True, env=os.environ | variables
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
+        return programs.run(program, *words, env=os.environ | variables).stdout
 
     return output
 
@@ -58,7 +54,7 @@ def manifests(run):
 
 def test_the_dockerfile_and_the_scripts_pass_their_linters(run):
     run("hadolint", DEPLOY / "Dockerfile")
-    run("shellcheck", "--severity=warning", DEPLOY / "local-kafka", ROOT / ".ci/tools")
+    run("shellcheck", "--severity=warning", DEPLOY / "local-kafka", *(ROOT / ".ci").iterdir())
     assert re.search(r"^USER [1-9]\d*$", (DEPLOY / "Dockerfile").read_text(), re.MULTILINE)
 
 

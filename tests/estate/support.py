@@ -1,30 +1,17 @@
-"""A team's estate: records in schemas of their own, and a stand-in for their registry."""
+"""A team's records, in schemas of their own, and what a mapping makes of them."""
 
-import base64
 import io
 import json
-import re
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import NamedTuple, get_args
-from urllib.parse import unquote, urlsplit
-from uuid import uuid4
 
 import fastavro
 
 from pipeline import formats
 from pipeline.settings import Settings
 from schemas import as_dicts
-
-NOW = 1_700_000_000_000
-
-
-class Raw(NamedTuple):
-    value: bytes
-    key: bytes | None = None
-    headers: tuple = ()
-    timestamp: int = NOW
-    offset: int = 0
+from tests.support.records import NOW as NOW
+from tests.support.records import Raw
+from tests.support.registry import StandInRegistry as StandInRegistry
+from tests.support.settings import setting_names as setting_names
 
 
 def record(name, **fields):
@@ -55,87 +42,3 @@ def read(records, role="features", url=None, **mapping):
     assert batch.schema == formats.RECORDS[role].arrow
     assert len(batch) + len(errors) == len(records)
     return as_dicts(batch), errors
-
-
-class StandInRegistry:
-    """The part of the Schema Registry's REST interface that clients use, on loopback.
-
-    Set `failing` to an HTTP status to answer every request with it.
-    """
-
-    def __init__(self, login=None, tls=None):
-        self.schemas, self.subjects, self.requests = [], {}, []
-        self.failing, self.login, self.incompatible = None, login, set()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.registry = self
-        if tls:
-            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
-        # The path keeps apart the clients that a process caches for stand-ins on the same port.
-        self.url = f"http{'s' * bool(tls)}://127.0.0.1:{self._server.server_port}/{uuid4().hex}"
-        threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
-
-    def close(self):
-        self._server.shutdown()
-        self._server.server_close()
-
-    def add(self, subject, schema, **more):
-        entry = {"schema": schema if isinstance(schema, str) else json.dumps(schema), **more}
-        if entry not in self.schemas:
-            self.schemas.append(entry)
-        schema_id, versions = self.schemas.index(entry) + 1, self.subjects.setdefault(subject, [])
-        if schema_id not in versions:
-            versions.append(schema_id)
-        return schema_id
-
-    def answer(self, method, path, body, authorization):
-        self.requests.append((method, path))
-        if self.failing:
-            return self.failing, {"error_code": self.failing, "message": "Not now"}
-        if self.login and authorization != f"Basic {base64.b64encode(self.login).decode()}":
-            return 401, {"error_code": 401, "message": "Unauthorized"}
-        if path == "subjects":
-            return 200, list(self.subjects)
-        if found := re.fullmatch(r"schemas/ids/(\d+)", path):
-            if 1 <= int(found[1]) <= len(self.schemas):
-                return 200, self.schemas[int(found[1]) - 1]
-            return 404, {"error_code": 40403, "message": "Schema not found"}
-        _, subject, *rest = map(unquote, path.split("/"))
-        if method == "POST" and rest:
-            if subject in self.incompatible:
-                return 409, {"error_code": 409, "message": "Schema is incompatible"}
-            return 200, {"id": self.add(subject, body["schema"])}
-        if subject not in self.subjects:
-            return 404, {"error_code": 40401, "message": "Subject not found"}
-        for version, schema_id in enumerate(self.subjects[subject], 1):
-            entry = self.schemas[schema_id - 1]
-            if rest[1:] == [str(version)] or (body and body["schema"] == entry["schema"]):
-                return 200, {"subject": subject, "version": version, "id": schema_id} | entry
-        return 404, {"error_code": 40403, "message": "Schema not found"}
-
-
-class _Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        path = urlsplit(self.path).path.split("/", 2)[2]
-        status, reply = self.server.registry.answer(
-            self.command, path, body and json.loads(body), self.headers.get("Authorization")
-        )
-        self.send_response(status)
-        self.send_header("Content-Type", "application/vnd.schemaregistry.v1+json")
-        self.end_headers()
-        self.wfile.write(json.dumps(reply).encode())
-
-    do_POST = do_GET
-
-    def log_message(self, *args):
-        pass
-
-
-def setting_names(model=Settings, above=""):
-    """Each setting's dotted name, with its field."""
-    names = {}
-    for name, field in model.model_fields.items():
-        kinds = (field.annotation, *get_args(field.annotation))
-        section = next((kind for kind in kinds if hasattr(kind, "model_fields")), None)
-        names |= setting_names(section, f"{above}{name}.") if section else {above + name: field}
-    return names

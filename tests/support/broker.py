@@ -9,8 +9,12 @@ from pathlib import Path
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
-LOCAL_KAFKA = Path(__file__).parents[2] / "deploy" / "local-kafka"
-QUIET = {"log_level": 0}
+from pipeline.kafka.clients import QUIET
+from tests.support.programs import ROOT
+
+LOCAL_KAFKA = ROOT / "deploy" / "local-kafka"
+# Java's optimising compiler would take a core from the workers for most of a short run.
+QUICK_JAVA = {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1"}
 
 
 def free_port():
@@ -44,19 +48,21 @@ class Broker:
         subprocess.run([LOCAL_KAFKA, "--fetch"], check=True, stdout=subprocess.DEVNULL)
         self.folder.mkdir(exist_ok=True)
         command = [LOCAL_KAFKA, "--port", str(self.port), "--dir", self.folder, *self.settings]
-        # Java's optimising compiler would take a core from the workers for most of a short run.
-        env = os.environ | {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1"}
+        env = os.environ | QUICK_JAVA
         with (self.folder / "broker.log").open("a") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=env)
-        admin, deadline = self.admin(), time.monotonic() + 120
+        deadline = time.monotonic() + 120
         while self.process.poll() is None and time.monotonic() < deadline:
-            try:
-                if admin.list_topics(timeout=1).brokers:
-                    return
-            except KafkaException:
-                pass
+            if self.is_up():
+                return
         self.kill()
         raise RuntimeError("Kafka did not start:\n" + (self.folder / "broker.log").read_text())
+
+    def is_up(self):
+        try:
+            return bool(self.admin().list_topics(timeout=1).brokers)
+        except KafkaException:
+            return False
 
     def kill(self):
         self.process.kill()

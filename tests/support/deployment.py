@@ -1,10 +1,8 @@
 """A pipeline seen from outside: worker processes, and plain clients on its topics."""
 
 import json
-import os
 import signal
 import subprocess
-import sys
 import time
 from contextlib import closing
 from pathlib import Path
@@ -14,11 +12,13 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import NewTopic
 
 from pipeline.formats import RECORDS
+from pipeline.kafka.clients import QUIET
 from pipeline.settings import INPUTS, Settings
 from schemas import AvroCodec, JsonCodec, as_dicts
-from tests.support.broker import QUIET
+from tests.support.programs import BIN, environment
+from tests.support.settings import toml
 
-WEAKSTREAM = [str(Path(sys.executable).with_name("weakstream"))]
+WEAKSTREAM = [str(BIN / "weakstream")]
 
 
 def eventually(probe, seconds=90):
@@ -55,7 +55,7 @@ class Deployment:
             self.sections[name] = self.sections.get(name, {}) | values
         lines = [f"name = {json.dumps(self.name)}"]
         for name, values in self.sections.items():
-            lines += [f"[{name}]", *(f"{key} = {_toml(value)}" for key, value in values.items())]
+            lines += [f"[{name}]", *(f"{key} = {toml(value)}" for key, value in values.items())]
         self.config.write_text("\n".join(lines))
         self.settings = Settings.of(name=self.name, **self.sections)
 
@@ -72,7 +72,7 @@ class Deployment:
         log = self.config.with_name(f"{self.name}-{len(self.workers)}.log")
         with log.open("w") as output:
             command = [*program, "run", "--config", self.config]
-            worker = subprocess.Popen(command, stdout=output, stderr=output, env=_environment())
+            worker = subprocess.Popen(command, stdout=output, stderr=output, env=environment())
         worker.log = log
         self.workers.append(worker)
         return worker
@@ -89,7 +89,7 @@ class Deployment:
     def command(self, *words, **options):
         """Runs `weakstream` with this pipeline's settings."""
         command = [*WEAKSTREAM, *map(str, words), "--config", self.config]
-        run = {"capture_output": True, "text": True, "timeout": 120, "env": _environment()}
+        run = {"capture_output": True, "text": True, "timeout": 120, "env": environment()}
         return subprocess.run(command, **run | options)
 
     def codec(self, role):
@@ -144,15 +144,3 @@ class Deployment:
         latest = {m["name"]: m["values"] for m in self.read("metrics") if m["source"] == source}
         names = {name for values in latest.values() for name in values}
         return {name: sum(values.get(name, 0) for values in latest.values()) for name in names}
-
-
-def _environment():
-    return os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
-
-
-def _toml(value):
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{json.dumps(k)} = {_toml(v)}" for k, v in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_toml, value)) + "]"
-    return json.dumps(value)

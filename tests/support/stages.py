@@ -9,8 +9,8 @@ from pipeline.stages.join import Join
 from pipeline.stages.learn import Learn
 from pipeline.stages.store import Store
 from schemas import Record, as_dicts
+from tests.support.records import NOW
 
-NOW = 1_700_000_000_000
 WALL = NOW + 20 * 86_400_000  # the stream is a recording, so its time may run fast
 Raw = namedtuple("Raw", "offset value timestamp key headers", defaults=(0, None, ()))
 
