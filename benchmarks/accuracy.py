@@ -1,23 +1,28 @@
 """Regenerate the accuracy tables, peers included, as Markdown.
 
-    python benchmarks/accuracy.py --data FOLDER [--table NAME]... [--stream NAME]...
+    python -m benchmarks.accuracy --data FOLDER [--table NAME]... [--stream NAME]...
 
-FOLDER holds one NAME.npz for each stream, with its rows `X` and whole-number labels `y` in order.
 Everything takes hours, most of it in the peers.
 """
 
 from collections.abc import Sequence
-from importlib import import_module
 from pathlib import Path
 
 import click
-from parsnet_accuracy import Tables
-from reporting import data_option
 from threadpoolctl import threadpool_limits
 
+from benchmarks import mpart_accuracy, privacy_cost, query_gain
+from benchmarks.parsnet_accuracy import Tables
+from benchmarks.reporting import show
+from benchmarks.streams import data_option
+
 PARSNET_TABLES = ("peers", "held_out", "unlabelled", "moving", "events", "paper", "ablations")
-REPORTS = ("privacy_cost", "query_gain", "mpart_accuracy")  # modules with their own protocols
-TABLES = PARSNET_TABLES + REPORTS
+REPORTS = {  # these have protocols and seeds of their own
+    "privacy_cost": privacy_cost.report,
+    "query_gain": query_gain.report,
+    "mpart_accuracy": mpart_accuracy.report,
+}
+TABLES = (*PARSNET_TABLES, *REPORTS)
 
 
 @click.command(help=__doc__)
@@ -48,11 +53,7 @@ def main(
     with threadpool_limits(1):
         for name in names:
             print(f"\n## {name}\n", flush=True)
-            lines = (
-                [import_module(name).report(data)] if name in REPORTS else getattr(tables, name)()
-            )
-            for line in lines:
-                print(line, flush=True)
+            show(REPORTS[name](data) if name in REPORTS else getattr(tables, name)())
 
 
 if __name__ == "__main__":

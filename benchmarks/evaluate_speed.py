@@ -2,10 +2,9 @@
 
 Each runs as its own process on one thread, start-up included.
 
-    python benchmarks/evaluate_speed.py [--rows 1000000] [--learner parsnet] [--skip-memory]
+    python -m benchmarks.evaluate_speed [--rows 1000000] [--learner parsnet] [--skip-memory]
 """
 
-import argparse
 import json
 import os
 import subprocess
@@ -14,6 +13,8 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
+
+import click
 
 FEATURES = 8
 
@@ -69,19 +70,16 @@ def measure(*command: object) -> Run:
     return Run(cpu, wall, usage.ru_maxrss / 1024, json.loads(output)["accuracy"])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--learner", action="append", help="by default, parsnet and mpart")
-    parser.add_argument("--skip-memory", action="store_true", help="skip ten times the rows")
-    given = parser.parse_args()
-    learners = given.learner or ["parsnet", "mpart"]
-
+@click.command(help=__doc__, context_settings={"show_default": True})
+@click.option("--rows", default=1_000_000)
+@click.option("--learner", "learners", multiple=True, default=["parsnet", "mpart"])
+@click.option("--skip-memory", is_flag=True, help="Leave out the run on ten times the rows.")
+def main(rows: int, learners: list[str], skip_memory: bool) -> None:
     with TemporaryDirectory() as folder:
         path = Path(folder, "plane.csv")
 
-        def write(rows: int) -> None:
-            subprocess.run([sys.executable, "-c", WRITE, path, str(rows)], check=True)
+        def write(count: int) -> None:
+            subprocess.run([sys.executable, "-c", WRITE, path, str(count)], check=True)
 
         def evaluate(learner: str) -> Run:
             weakstream = Path(sys.executable).with_name("weakstream")
@@ -92,16 +90,16 @@ def main() -> None:
         for learner in learners:
             evaluate(learner)  # the first run on a machine compiles the kernels
 
-        write(given.rows)
+        write(rows)
         river = measure(sys.executable, "-c", RIVER, path)
-        print(f"{given.rows:>11,} rows  river    {river}", flush=True)
+        print(f"{rows:>11,} rows  river    {river}", flush=True)
         for learner in learners:
             ours = evaluate(learner)
             faster = f"{river.cpu / ours.cpu:.1f}x River"
-            print(f"{given.rows:>11,} rows  {learner:8} {ours}  {faster}", flush=True)
-        if not given.skip_memory:
-            write(10 * given.rows)
-            print(f"{10 * given.rows:>11,} rows  {learners[0]:8} {evaluate(learners[0])}")
+            print(f"{rows:>11,} rows  {learner:8} {ours}  {faster}", flush=True)
+        if not skip_memory:
+            write(10 * rows)
+            print(f"{10 * rows:>11,} rows  {learners[0]:8} {evaluate(learners[0])}")
 
 
 if __name__ == "__main__":

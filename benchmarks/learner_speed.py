@@ -1,6 +1,6 @@
 """The learners' speed as a library, beside their peers on the same rows.
 
-    python benchmarks/learner_speed.py --data FOLDER
+    python -m benchmarks.learner_speed --data FOLDER
 
 Every contender predicts each row and then learns it, on one thread. Each is given its input in
 the form that it likes best, made before the clock starts, and keeps its best of three runs.
@@ -16,12 +16,13 @@ import click
 import numpy as np
 import vowpalwabbit
 from artlib.optimized.backends.cpp.FuzzyART import FuzzyART
-from protocols import annotate, load
-from reporting import data_option, head, row
 from river import linear_model, preprocessing, tree
 from sklearn.neural_network import MLPClassifier
 from threadpoolctl import threadpool_limits
 
+from benchmarks.protocols import annotate
+from benchmarks.reporting import head, row, show
+from benchmarks.streams import data_option, load
 from learners import KINDS, MPART, ActiveLearner
 from learners.compiled import Array
 
@@ -31,33 +32,33 @@ RUNS = 3
 Run = Callable[[], object]
 
 
-class Stream(NamedTuple):
+class Rows(NamedTuple):
     X: Array
     y: Array
     labelled: Array
 
-    def batches(self) -> Iterator["Stream"]:
+    def batches(self) -> Iterator["Rows"]:
         for start in range(0, len(self.X), BATCH):
-            yield Stream(*(column[start : start + BATCH] for column in self))
+            yield Rows(*(column[start : start + BATCH] for column in self))
 
     def labels(self) -> list[int | None]:
         return np.where(self.labelled, self.y, None).tolist()
 
 
-def half_labelled(data: Path, name: str, rows: int) -> Stream:
+def half_labelled(data: Path, name: str, rows: int) -> Rows:
     """Scaled to [0, 1], which the peers need."""
     _, X, y, _ = load(data, name, rows=rows)
     X = (X - X.min(axis=0)) / np.maximum(np.ptp(X, axis=0), 1e-9)
-    return Stream(X, y, np.random.default_rng(0).random(len(X)) < 0.5)
+    return Rows(X, y, np.random.default_rng(0).random(len(X)) < 0.5)
 
 
-def ours(kind: str, stream: Stream, size: int = BATCH) -> Run:
+def ours(kind: str, stream: Rows, size: int = BATCH) -> Run:
     model, labels = KINDS[kind](random_state=0), stream.labels()
     calls = [(stream.X[i : i + size], labels[i : i + size]) for i in range(0, len(labels), size)]
     return lambda: [(model.predict(X), model.partial_fit(X, y)) for X, y in calls]
 
 
-def river(make: Callable[[], Any], stream: Stream) -> Run:
+def river(make: Callable[[], Any], stream: Rows) -> Run:
     model, rows = make(), [dict(enumerate(x)) for x in stream.X.tolist()]
     labels = stream.labels()
 
@@ -70,7 +71,7 @@ def river(make: Callable[[], Any], stream: Stream) -> Run:
     return run
 
 
-def vowpal_wabbit(stream: Stream) -> Run:
+def vowpal_wabbit(stream: Rows) -> Run:
     model = vowpalwabbit.Workspace(quiet=True, loss_function="logistic")
     lines = [
         ("" if label is None else str(2 * label - 1))
@@ -82,7 +83,7 @@ def vowpal_wabbit(stream: Stream) -> Run:
     return lambda: [model.predict(line) if line[0] == " " else model.learn(line) for line in lines]
 
 
-def mlp(passes: int, stream: Stream) -> Run:
+def mlp(passes: int, stream: Rows) -> Run:
     model, classes = MLPClassifier(batch_size=32, random_state=0), np.unique(stream.y)
 
     def run() -> None:
@@ -95,19 +96,19 @@ def mlp(passes: int, stream: Stream) -> Run:
     return run
 
 
-def whole_mpart(vigilance: float, stream: Stream) -> Run:
+def whole_mpart(vigilance: float, stream: Rows) -> Run:
     """Predict, score, query at 1/500 and learn."""
     active = ActiveLearner(MPART(vigilance=vigilance, random_state=0))
     return lambda: annotate(active, stream.X, stream.y)
 
 
-def fuzzy_art(vigilance: float, stream: Stream) -> Run:
+def fuzzy_art(vigilance: float, stream: Rows) -> Run:
     model = FuzzyART(rho=vigilance, alpha=0.01, beta=0.1)
     coded = np.hstack([stream.X, 1 - stream.X]).astype(float)
     return lambda: model.fit(coded)
 
 
-def rate(prepare: Callable[[Stream], Run], stream: Stream) -> tuple[float, float]:
+def rate(prepare: Callable[[Rows], Run], stream: Rows) -> tuple[float, float]:
     """Rows per CPU-second and per second. The first run also loads or compiles kernels."""
     timings = []
     for _ in range(RUNS):
@@ -121,9 +122,9 @@ def rate(prepare: Callable[[Stream], Run], stream: Stream) -> tuple[float, float
 
 def race(
     work: str,
-    stream: Stream,
-    learners: dict[str, Callable[[Stream], Run]],
-    peers: dict[str, Callable[[Stream], Run]],
+    stream: Rows,
+    learners: dict[str, Callable[[Rows], Run]],
+    peers: dict[str, Callable[[Rows], Run]],
 ) -> Iterator[str]:
     rates = {name: rate(prepare, stream) for name, prepare in (learners | peers).items()}
     fastest = max(rates[name][0] for name in peers)
@@ -173,8 +174,7 @@ def table(data: Path) -> Iterator[str]:
 @data_option
 def main(data: Path) -> None:
     with threadpool_limits(1):
-        for line in table(data):
-            print(line, flush=True)
+        show(table(data))
 
 
 if __name__ == "__main__":

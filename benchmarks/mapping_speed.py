@@ -6,7 +6,6 @@ Each figure is the best of several rounds, in events per CPU-second: of reading 
 the three stages from raw records to encoded predictions, with a label for a quarter of the events.
 """
 
-import argparse
 import gc
 import json
 import tempfile
@@ -14,6 +13,7 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 
+import click
 import fastavro
 import numpy as np
 
@@ -21,16 +21,17 @@ from pipeline import formats
 from pipeline.settings import Settings
 from pipeline.stages.local import LocalPipeline, warm_up
 from schemas import Record
-from tests.estate.support import Raw, avro, record
+from tests.estate.support import avro, record
+from tests.support.records import NOW, Raw
 
-START, FETCH, ROUNDS = 1_700_000_000_000, 5000, 5
+FETCH, ROUNDS = 5000, 5
 LINES = ["north", "south"]
 
 
 def array_layout(rows):
     """The features as one array, under other names."""
     schema = record("Part", serial="string", at="long", wave={"type": "array", "items": "float"})
-    data = [{"serial": str(n), "at": START + n, "wave": row} for n, row in enumerate(rows)]
+    data = [{"serial": str(n), "at": NOW + n, "wave": row} for n, row in enumerate(rows)]
     return schema, data, {"id": "serial", "timestamp": "at", "arrays": {"wave": len(rows[0])}}
 
 
@@ -42,7 +43,7 @@ def named_layout(rows):
     schema = record("Part", at="string", sensors=sensors, open="boolean", line=line)
     data = [
         {
-            "at": datetime.fromtimestamp((START + n) / 1000, UTC).isoformat(),
+            "at": datetime.fromtimestamp((NOW + n) / 1000, UTC).isoformat(),
             "sensors": dict(zip(names, row, strict=False)),
             "open": bool(row[-3]),
             "line": LINES[int(row[-1])],
@@ -63,7 +64,7 @@ def encode(form, schema, data):
 
 def contenders(form, rows, folder):
     settings = Settings.of(topics={"format": form})
-    ours = [{"id": str(n), "timestamp": START + n, "features": row} for n, row in enumerate(rows)]
+    ours = [{"id": str(n), "timestamp": NOW + n, "features": row} for n, row in enumerate(rows)]
     yield (
         "our schema",
         settings,
@@ -86,25 +87,24 @@ def read_alone(settings, fetches, labels):
 def all_stages(settings, fetches, labels):
     pipeline, codec, predicted = LocalPipeline(settings), formats.codec(settings, "predictions"), 0
     for fetch, some in zip(fetches, labels, strict=True):
-        for role, records in pipeline.feed({"features": fetch, "labels": some}, START):
+        for role, records in pipeline.feed({"features": fetch, "labels": some}, NOW):
             if role == "predictions":
                 predicted += len(codec.encode(records))
     assert predicted == sum(map(len, fetches))
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--features", type=int, default=8)
-    parser.add_argument("--events", type=int, default=30_000)
-    given = parser.parse_args()
-    matrix = np.random.default_rng(0).random((given.events, given.features), np.float32)
+@click.command(help=__doc__, context_settings={"show_default": True})
+@click.option("--features", default=8)
+@click.option("--events", default=30_000)
+def main(features, events):
+    matrix = np.random.default_rng(0).random((events, features), np.float32)
     matrix[:, -3:] = matrix[:, -3:].round()
     matrix[:, -2] = 1 - matrix[:, -1]
-    starts = range(0, given.events, FETCH)
+    starts = range(0, events, FETCH)
     labels = [
         Record.LABEL.batch(
-            {"id": str(n), "timestamp": START + n, "label": str(matrix[n, 0] > matrix[n, 1])}
-            for n in range(start, min(start + FETCH, given.events), 4)
+            {"id": str(n), "timestamp": NOW + n, "label": str(matrix[n, 0] > matrix[n, 1])}
+            for n in range(start, min(start + FETCH, events), 4)
         )
         for start in starts
     ]
@@ -122,7 +122,7 @@ def main():
                 for name, run in runs.items():
                     began = time.process_time()
                     job(*run, labels)
-                    rate = given.events / (time.process_time() - began)
+                    rate = events / (time.process_time() - began)
                     best[name, job] = max(best.get((name, job), 0), rate)
         for name in runs:
             cells = (

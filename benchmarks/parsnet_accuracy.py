@@ -6,18 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import peers
-from protocols import (
-    FIRST_BATCH,
-    REGIMES,
-    Stream,
-    calibration_error,
-    event_by_event,
-    in_batches,
-    load,
-)
-from reporting import head, row
 
+from benchmarks import peers
+from benchmarks.protocols import calibration_error, event_by_event, in_batches
+from benchmarks.reporting import head, row
+from benchmarks.streams import FIRST_BATCH, REGIMES, Stream, load
 from learners import ParsNet
 from learners.compiled import Array
 

@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from protocols import Classifier, Stream, in_batches
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 
+from benchmarks.protocols import Classifier, in_batches
+from benchmarks.streams import Stream
 from learners.compiled import Array
 
 MOST_FEATURES = 256  # for the peers that handle one feature at a time, and would take hours

@@ -1,19 +1,21 @@
 """What `keep_rows=False` costs in accuracy.
 
-    python benchmarks/privacy_cost.py --data FOLDER
+    python -m benchmarks.privacy_cost --data FOLDER
 
 Each batch of 1,000 rows is predicted and then learned with a random share of its labels. The first
 batch is not scored.
 """
 
+from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 
 import click
 import numpy as np
-from protocols import SHORTENED, in_batches, load
-from reporting import data_option, head, row
 
+from benchmarks.protocols import in_batches
+from benchmarks.reporting import head, row, show
+from benchmarks.streams import SHORTENED, data_option, load
 from learners import KINDS
 
 STREAMS = ("sea", "electricity", "weather", "gas_drift", "mnist")
@@ -21,10 +23,10 @@ SHARES = ("25%", "1%")
 SEEDS = 3
 
 
-def report(data: Path) -> str:
+def report(data: Path) -> Iterator[str]:
     streams = [load(data, name, rows=SHORTENED.get(name)) for name in STREAMS]
     title = f"Accuracy in %, by default / with `keep_rows=False`, {SEEDS} seeds"
-    lines = [head(title, "Learner", "Labelled", *STREAMS)]
+    yield head(title, "Learner", "Labelled", *STREAMS)
     for kind, share in product(("parsnet", "mpart"), SHARES):
         scores = [
             in_batches(KINDS[kind](random_state=seed, keep_rows=keep), stream, share, seed)
@@ -32,14 +34,13 @@ def report(data: Path) -> str:
         ]
         pairs = np.reshape(scores, (len(streams), 2, SEEDS)).mean(axis=2)
         cells = (f"{kept:.1f} / {dropped:.1f}" for kept, dropped in pairs)
-        lines.append(row(kind, share, *cells))
-    return "\n".join(lines)
+        yield row(kind, share, *cells)
 
 
 @click.command(help=__doc__)
 @data_option
 def main(data: Path) -> None:
-    print(report(data))
+    show(report(data))
 
 
 if __name__ == "__main__":

@@ -1,31 +1,13 @@
-"""The streams, and the ways of testing a learner on them before it trains."""
+"""The ways of testing a learner on a stream before it trains."""
 
 from collections import deque
-from functools import cache
-from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
+from benchmarks.streams import Stream
 from learners import ActiveLearner, Budget, Learner, Op
 from learners.compiled import Array
-
-FIRST_BATCH = "first_batch"
-SHARES = {"50%": 0.5, "25%": 0.25, "1%": 0.01}
-REGIMES = (*SHARES, FIRST_BATCH)
-SHORTENED = {"mnist": 20_000}  # rows, where a table would otherwise take too long
-
-
-class Stream(NamedTuple):
-    name: str
-    X: Array
-    y: Array
-    batch: int
-
-    def labelled(self, regime: str, seed: int) -> Array:
-        if regime == FIRST_BATCH:
-            return np.arange(len(self.y)) < self.batch
-        return np.random.default_rng(seed).random(len(self.y)) < SHARES[regime]
 
 
 class Classifier(Protocol):
@@ -33,12 +15,6 @@ class Classifier(Protocol):
 
     def partial_fit(self, X: Array, y: Array) -> object:
         """Learn a batch, with NaN in `y` for each row that has no label."""
-
-
-@cache
-def load(data: Path, name: str, batch: int = 1000, rows: int | None = None) -> Stream:
-    with np.load(data / f"{name}.npz") as file:
-        return Stream(name, file["X"][:rows].astype(np.float32), file["y"][:rows], batch)
 
 
 def in_batches(model: Classifier, stream: Stream, regime: str, seed: int) -> float:
@@ -65,9 +41,8 @@ def event_by_event(
     active = ActiveLearner(model, Budget(0, 1))
     proba = active.step(stream.X[keys], ops, stream.y[late].tolist(), keys).proba[ops == Op.EVENT]
     confidence = proba.max(axis=1)
-    return confidence, (np.take(active.classes, proba.argmax(axis=1)) == stream.y) & (
-        confidence > 0
-    )
+    guesses = np.take(active.classes, proba.argmax(axis=1))
+    return confidence, (guesses == stream.y) & (confidence > 0)
 
 
 def annotate(active: ActiveLearner, X: Array, y: Array, delay: int = 0) -> float:

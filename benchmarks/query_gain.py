@@ -1,6 +1,6 @@
 """How much a query strategy gains over Random, from the same number of labels.
 
-    python benchmarks/query_gain.py --data FOLDER [--learner NAME]
+    python -m benchmarks.query_gain --data FOLDER [--learner NAME]
 
 Each row is predicted, then learned unlabelled, in the stream's own order. The only labels are the
 answers to queries, which arrive when their period ends, or ten periods after that. Abstaining
@@ -13,9 +13,10 @@ from pathlib import Path
 
 import click
 import numpy as np
-from protocols import SHORTENED, Stream, annotate, load
-from reporting import data_option, head, row
 
+from benchmarks.protocols import annotate
+from benchmarks.reporting import head, row, show
+from benchmarks.streams import SHORTENED, Stream, data_option, load
 from learners import KINDS, ActiveLearner, Budget
 from learners.budget import STRATEGIES
 
@@ -57,8 +58,10 @@ def report(
     kinds: Sequence[str] = ("mpart", "parsnet"),
     strategy: str | None = None,
     seeds: int = 10,
-) -> str:
-    return "\n\n".join("\n".join(table(data, kind, strategy, seeds)) for kind in kinds)
+) -> Iterator[str]:
+    for kind in kinds:
+        yield from table(data, kind, strategy, seeds)
+        yield ""
 
 
 @click.command(help=__doc__)
@@ -67,7 +70,7 @@ def report(
 @click.option("--strategy", type=click.Choice(STRATEGIES), help="Default: the learner's own.")
 @click.option("--seeds", default=10, show_default=True)
 def main(data: Path, learner: Sequence[str], strategy: str | None, seeds: int) -> None:
-    print(report(data, learner, strategy, seeds))
+    show(report(data, learner, strategy, seeds))
 
 
 if __name__ == "__main__":

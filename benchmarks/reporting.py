@@ -1,10 +1,6 @@
-"""What the learners' benchmarks share: the data option, and tables in Markdown."""
+"""Tables in Markdown."""
 
-from pathlib import Path
-
-import click
-
-data_option = click.option("--data", required=True, type=click.Path(exists=True, path_type=Path))
+from collections.abc import Iterable
 
 
 def row(*cells: object) -> str:
@@ -13,3 +9,9 @@ def row(*cells: object) -> str:
 
 def head(title: str, *columns: str) -> str:
     return f"{title}\n\n{row(*columns)}\n{'|---' * len(columns)}|"
+
+
+def show(lines: Iterable[str]) -> None:
+    """Each line as soon as it is measured."""
+    for line in lines:
+        print(line, flush=True)

@@ -1,6 +1,8 @@
 """How soon the desk shows the next query, and what an open dashboard costs a worker.
 
-Run it from the project's root: `python -m benchmarks.web_speed`. It needs Chromium and Java.
+    python -m benchmarks.web_speed
+
+It needs Chromium and Java.
 """
 
 import json
@@ -8,6 +10,7 @@ import multiprocessing
 import shutil
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
 import click
@@ -46,7 +49,7 @@ TIME_KEYS = """async (presses) => {
 }"""
 
 
-def time_the_desk(pipeline: Deployment, queries: int) -> None:
+def time_the_desk(pipeline: Deployment, queries: int, presses: int) -> None:
     """From a key press to the frame that shows the next query, in Chromium."""
     for role in ("queries", "closures", "answers"):
         pipeline.create(role)
@@ -60,7 +63,7 @@ def time_the_desk(pipeline: Deployment, queries: int) -> None:
             page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
             page.goto(url)
             page.wait_for_selector("#skip:enabled")
-            median, tail = np.percentile(page.evaluate(TIME_KEYS, 100), [50, 95])
+            median, tail = np.percentile(page.evaluate(TIME_KEYS, presses), [50, 95])
     print(f"desk, {queries:,} open: median {median:.0f} ms, p95 {tail:.0f} ms", end="")
     print(f"; read at start in {ready:.1f} s")
 
@@ -84,7 +87,8 @@ def cost_the_dashboard(pipeline: Deployment, models: int, seconds: int) -> None:
     busy worker, and all of this process's CPU time is counted, the client's included.
     """
     settings, worker = pipeline.settings, pipeline.start()
-    eventually(lambda: "Running" in worker.log.read_text(), 300)
+    eventually(lambda: "Running" in worker.log.read_text() or worker.poll() is not None, 300)
+    assert worker.poll() is None, worker.log.read_text()
     spawn = multiprocessing.get_context("spawn")
     (load := spawn.Process(target=produce, args=(settings, models, 8000), daemon=True)).start()
     with serving(dashboard(settings, Reporter("")), listen(settings.web, "port")) as url:
@@ -108,20 +112,18 @@ def cost_the_dashboard(pipeline: Deployment, models: int, seconds: int) -> None:
     print(f"; the worker took {working / wall:.0%} for {rate:,.0f} events/s")
 
 
-@click.command(context_settings={"show_default": True})
+@click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--queries", default=[10_000], multiple=True)
+@click.option("--presses", default=100)
 @click.option("--models", default=[1, 1000], multiple=True)
 @click.option("--seconds", default=20)
-def main(queries: list[int], models: list[int], seconds: int) -> None:
+def main(queries: list[int], presses: int, models: list[int], seconds: int) -> None:
     with tempfile.TemporaryDirectory() as folder, Broker(Path(folder, "kafka")) as broker:
         for count in queries:
-            time_the_desk(Deployment(broker, folder), count)
+            time_the_desk(Deployment(broker, folder), count, presses)
         for count in models:
-            pipeline = Deployment(broker, folder, learner={"kind": "mpart"})
-            try:
+            with closing(Deployment(broker, folder, learner={"kind": "mpart"})) as pipeline:
                 cost_the_dashboard(pipeline, count, seconds)
-            finally:
-                pipeline.close()
 
 
 if __name__ == "__main__":
