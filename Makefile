@@ -21,9 +21,9 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --editable .
 	touch $@
 
-# The tests use torch as their oracle, and it is several GB; the demo does without.
+# The tests run the benchmarks, and use torch as their oracle. It is several GB; the demo does without.
 .venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --editable ".[dev,torch]"
+	$(BIN)/python -m pip install --editable ".[dev,torch,benchmarks]"
 	touch $@ .venv/.product
 
 # Numba's cache misses a change in another file that a kernel calls, as after a pull.

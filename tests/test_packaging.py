@@ -2,8 +2,8 @@
 
 import json
 import os
+import shlex
 import shutil
-import subprocess
 import sys
 import sysconfig
 import venv
@@ -13,7 +13,9 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-ROOT = Path(__file__).parents[1]
+from tests.docs.pages import documented
+from tests.support.programs import ROOT, run
+
 PACKAGES = ("learners", "pipeline", "schemas")
 HEAVY = {"aiohttp", "confluent_kafka", "faust", "numba", "numpy", "pyarrow", "pydantic", "torch"}
 IMPORT_ALL = """
@@ -25,12 +27,6 @@ for package in ("learners", "pipeline", "schemas"):
         except ImportError as error:
             print(error.name or error)
 """
-
-
-def run(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done
 
 
 def needed(requirements, extras, found):
@@ -48,12 +44,12 @@ def needed(requirements, extras, found):
 class Install:
     """A new environment. Its dependencies are links to ours, which saves minutes of downloads."""
 
-    def __init__(self, folder, source):
+    def __init__(self, folder, command, cwd=None):
         venv.create(folder / "env", symlinks=True)
         self.bin = folder / "env" / "bin"
         self.site = Path(sysconfig.get_path("purelib", "venv", {"base": folder / "env"}))
         pip = sys.executable, "-m", "pip", "--python", self.bin / "python"
-        run(*pip, "install", "--no-deps", "--no-compile", source)
+        run(*pip, *shlex.split(command)[1:], "--no-deps", "--no-compile", cwd=cwd)
         [ours] = Distribution.discover(name="weakstream", path=[str(self.site)])
         for dependency in needed(ours.requires, (), {}):
             for top in {file.parts[0] for file in dependency.files} - {"..", "__pycache__"}:
@@ -89,9 +85,9 @@ def repository(needs, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def from_wheel(repository, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, repository)
-    return Install(folder, *folder.glob("weakstream-*-py3-none-any.whl"))
+    run(sys.executable, "-m", *shlex.split(documented("pip wheel")), cwd=repository)
+    [wheel] = repository.glob("dist/weakstream-*-py3-none-any.whl")
+    return Install(tmp_path_factory.mktemp("wheel"), f"pip install {wheel.as_uri()}")
 
 
 def test_the_wheel_ships_every_file_of_the_packages(from_wheel, repository):
@@ -100,10 +96,11 @@ def test_the_wheel_ships_every_file_of_the_packages(from_wheel, repository):
     assert set(from_wheel.files()) == wanted >= {f"{package}/py.typed" for package in PACKAGES}
 
 
-def test_an_install_from_a_git_url_is_the_same(from_wheel, repository, tmp_path):
-    from_git = Install(tmp_path, f"git+{repository.as_uri()}")
-    assert from_git.files() == from_wheel.files()
-    assert from_git.run("weakstream", "--version").stdout.startswith("weakstream")
+@pytest.mark.parametrize("command", [documented("pip install ."), "pip install git+{url}"])
+def test_an_install_from_the_source_is_the_same(from_wheel, repository, tmp_path, command):
+    install = Install(tmp_path, command.format(url=repository.as_uri()), cwd=repository)
+    assert install.files() == from_wheel.files()
+    assert install.run("weakstream", "--version").stdout.startswith("weakstream")
 
 
 def test_every_module_imports_with_the_declared_dependencies(from_wheel):

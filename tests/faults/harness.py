@@ -177,13 +177,14 @@ class Harness:
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("--faults", default=100)
+@click.option("--faults", default=100, help="How many to draw at random.")
+@click.option("--fault", "named", multiple=True, type=click.Choice(FAULTS), help="These instead.")
 @click.option("--events", default=1_000_000)
 @click.option("--seed", default=1)
 @click.option("--transactions/--no-transactions", default=True)
-def main(faults, events, seed, transactions):
+def main(faults, named, events, seed, transactions):
     started, folder = time.monotonic(), Path(tempfile.mkdtemp(prefix="weakstream-faults-"))
-    chosen = random.Random(seed).choices(FAULTS, k=faults)
+    chosen = named or random.Random(seed).choices(FAULTS, k=faults)
     print(f"Logs are in {folder}")
     with Broker(folder / "kafka") as broker:
         broken = Harness(broker, folder, seed, transactions).run(chosen, events)

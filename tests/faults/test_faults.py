@@ -1,11 +1,16 @@
-from tests.faults.harness import FAULTS, Harness
-from tests.support.broker import Broker
+from click.testing import CliRunner
+
+from tests.docs.pages import documented
+from tests.faults.harness import FAULTS, Harness, main
 
 
-def test_every_guarantee_holds_through_one_fault_of_each_kind(needs, tmp_path):
+def test_every_guarantee_holds_through_one_fault_of_each_kind(needs, tmp_path, monkeypatch):
     needs("java", "mvn")
-    with Broker(tmp_path / "kafka") as broker:
-        assert Harness(broker, tmp_path, seed=0).run(FAULTS, events=60_000) == []
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    words = documented("python -m tests.faults.harness").split()[3:]
+    words += ["--events=60000", "--seed=0", *(f"--fault={fault}" for fault in FAULTS)]
+    result = CliRunner().invoke(main, words, catch_exceptions=False)
+    assert result.output.endswith("Every guarantee held.\n"), result.output
 
 
 def test_the_harness_fails_with_transactions_off(kafka, tmp_path):

@@ -1,0 +1,34 @@
+import os
+import signal
+import socket
+from contextlib import ExitStack
+
+import pytest
+
+from tests.docs.reader import Reader
+from tests.support.broker import QUICK_JAVA
+from tests.support.programs import ROOT
+
+
+@pytest.fixture
+def reader(request, tmp_path, monkeypatch):
+    """Takes the examples as its parameter, and fails the test if any is left untyped.
+
+    No default address is reachable: pages take any free port, and until a test names its own
+    broker, Kafka's address is a socket of ours that takes no connection.
+    """
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "deploy").symlink_to(ROOT / "deploy")
+    for name in [name for name in os.environ if name.startswith("WEAKSTREAM_")]:
+        monkeypatch.delenv(name)
+    with ExitStack() as stack:
+        (closed := stack.enter_context(socket.socket())).bind(("127.0.0.1", 0))
+        variables = {"WEAKSTREAM_WEB__PORT": "0", "WEAKSTREAM_WEB__DESK_PORT": "0"} | QUICK_JAVA
+        variables["WEAKSTREAM_KAFKA__BOOTSTRAP"] = f"127.0.0.1:{closed.getsockname()[1]}"
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        # Tests that were started in the background ignore Ctrl-C, and their children would too.
+        before = signal.signal(signal.SIGINT, signal.default_int_handler)
+        stack.callback(signal.signal, signal.SIGINT, before)
+        yield (reader := Reader(request.param, stack))
+    assert not reader.left, "these examples were not run"
