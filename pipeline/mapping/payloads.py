@@ -36,18 +36,14 @@ class AvroPayloads:
             for index, cause in errors.items():
                 faults.setdefault(int(places[index]), cause)
             places = np.delete(places, list(errors)) if errors else places
-            self._versions.append((writer, batch, spreader(places, len(values))))
+            self._versions.append((writer.tree(batch), spreader(places, len(values))))
 
     def find(self, names: Sequence[str]) -> list[pa.Array]:
-        return [
-            spread(column)
-            for writer, batch, spread in self._versions
-            for column in writer.find(batch, names)
-        ]
+        return [spread(column) for tree, spread in self._versions for column in tree.find(names)]
 
     def fields(self) -> Iterator[tuple[str, ...]]:
-        for writer, batch, _ in self._versions:
-            yield from writer.fields(batch)
+        for tree, _ in self._versions:
+            yield from tree.paths()
 
 
 class PlainPayloads:

@@ -44,14 +44,11 @@ class RegistryCodec(AvroCodec):
         try:
             writer = self._registered(int.from_bytes(head[1:]))
             batch, errors = writer.decode(values, CONFLUENT_BYTES)
-            columns = [self._column(f, writer.find(batch, [f.name]), len(batch)) for f in self._own]
+            tree, own = writer.tree(batch), self.record.arrow
+            columns = [self._column(f, list(tree.find([f.name])), len(batch)) for f in own]
         except ValueError as error:
             return Decoded(self.record.batch([]), dict.fromkeys(range(len(values)), str(error)))
-        return _sound(pa.RecordBatch.from_arrays(columns, schema=self._own), errors, len(values))
-
-    @property
-    def _own(self) -> pa.Schema:
-        return self.record.arrow
+        return _sound(pa.RecordBatch.from_arrays(columns, schema=own), errors, len(values))
 
     def _column(self, field: pa.Field, found: list[pa.Array], count: int) -> pa.Array:
         if not found and field.nullable:

@@ -128,7 +128,7 @@ def test_damage_is_refused_or_read_but_never_raises(size, at, junk):
     writer, whole = Writer(json.dumps(schema)), avro(schema, datum)
     batch, errors = writer.decode([whole, whole[:at] + junk + whole[at + 1 :], whole], 0)
     assert set(errors) <= {1}
-    [wave] = writer.find(batch, ["wave"])
+    [wave] = writer.tree(batch).find(["wave"])
     assert wave[0].as_py() == wave[-1].as_py() == [1, 2]
 
 
@@ -157,7 +157,7 @@ def test_a_field_is_found_through_any_nest_of_records_unions_and_maps(layers, sc
                 data[row], expected[row] = empty, None
     writer = Writer(json.dumps(schema))
     batch, _ = writer.decode([avro(schema, datum) for datum in data], 0)
-    columns = [column.to_pylist() for column in writer.find(batch, "x" * len(layers))]
+    columns = [column.to_pylist() for column in writer.tree(batch).find("x" * len(layers))]
     found = [[v for v in values if v is not None] for values in zip(*columns, strict=True)]
     assert found == [[] if n is None else [n] for n in expected]
 
@@ -168,7 +168,7 @@ def test_decimals_are_exact(integers):
     values = [n if n is None else Decimal(f"{n}E-2") for n in integers]
     writer = Writer(json.dumps(schema))
     batch, _ = writer.decode([avro(schema, {"x": value}) for value in values], 0)
-    assert writer.find(batch, ["x"])[0].to_pylist() == values
+    assert next(writer.tree(batch).find(["x"])).to_pylist() == values
 
 
 def test_single_objects_are_read_beside_bare_records(through):
