@@ -110,6 +110,7 @@ def main(features, events):
     ]
     warm_up(Settings.of())
     gc.disable()  # as good as a worker's setting
+    click.get_current_context().call_on_close(gc.enable)
     print(f"{'':20}{'reading alone':>24}{'all stages':>24}")
     for form in ("avro", "json"):
         with tempfile.TemporaryDirectory() as folder:

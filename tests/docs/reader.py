@@ -4,11 +4,11 @@ import re
 import shlex
 import signal
 import subprocess
+from importlib import import_module
 from pathlib import Path
 
 from click.testing import CliRunner
 
-from pipeline.cli import main
 from tests.support.deployment import eventually
 from tests.support.programs import environment, run
 
@@ -24,10 +24,11 @@ class Reader:
         """What to type in place of the page's addresses and topics."""
 
     def call(self, words, more="", keys=None):
-        """Runs `weakstream` in this process, which saves its start-up. Returns its stdout."""
+        """Runs one of our programs in this process, which saves its start-up. Returns stdout."""
         command, shown = self._next(words, more)
-        program, *arguments = shlex.split(command)
-        assert program == "weakstream"
+        command = re.sub("^weakstream ", "python -m pipeline.cli ", command)
+        module, *arguments = shlex.split(command.removeprefix("python -m "))
+        main = import_module(module).main
         result = CliRunner().invoke(main, arguments, input=keys, catch_exceptions=False)
         assert result.exit_code == 0, result.output
         assert _shows(result.output, shown), result.output

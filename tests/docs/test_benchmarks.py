@@ -15,6 +15,7 @@ from tests.docs.pages import BENCHMARKS
 # What a benchmark is given in place of its documented arguments, which `{}` stands for.
 SMALL = {
     "accuracy": "{} --seeds 1 --table " + " --table ".join((*PARSNET_TABLES, "privacy_cost")),
+    "commands": "{} --size 0.001 --only 'evaluate CSV'",
     "evaluate_speed": "{} --rows 500 --learner parsnet",
     "learner_speed": "{}",
     "mapping_speed": "{} --events 200",
@@ -24,8 +25,13 @@ SMALL = {
     "web_speed": "{} --queries 20 --presses 3 --models 2 --seconds 2",
     "worker": "--size 0.01 {}",
 }
-NEEDS = {"web_speed": ("java", "mvn", "chromium"), "worker": ("java", "mvn")}
-ROWS = 1050  # one batch to learn, and a little to score
+# These start a broker, so they get a process of their own. Each needs these programs.
+ON_KAFKA = {
+    "commands": ("java", "mvn"),
+    "web_speed": ("java", "mvn", "chromium"),
+    "worker": ("java", "mvn"),
+}
+ROWS = 1100  # one batch to learn, and a little to score
 ONE_OF_EACH = {example.command: example for example in BENCHMARKS}
 
 
@@ -59,9 +65,9 @@ def test_a_benchmark_prints_figures(reader, streams, needs, monkeypatch):
     monkeypatch.delenv("WEAKSTREAM_KAFKA__BOOTSTRAP")  # each names the broker that it starts
     [example] = reader.left
     name, arguments = re.fullmatch(r"python -m benchmarks\.(\w+)(.*)", example.command).groups()
-    needs(*NEEDS.get(name, ()))
+    needs(*ON_KAFKA.get(name, ()))
     Path("FOLDER").symlink_to(streams)
     reader.stand_ins[name + arguments] = f"{name} {SMALL[name].format(arguments)}"
-    output = reader.shell(name)
+    output = (reader.shell if name in ON_KAFKA else reader.call)(name)
     assert re.search(r"\d[.,]\d", output), output
     assert "Traceback" not in output and not re.search(r"\bnan\b", output), output

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import tomllib
 from contextlib import closing
 from pathlib import Path
@@ -53,6 +54,11 @@ def write_csv(name, rows=ROWS):
 
 def json_lines(text):
     return [json.loads(line) for line in text.splitlines()]
+
+
+def summary(output):
+    """The first word after each name of a printed table."""
+    return dict(re.findall(r"^(\w+)  +(\S+)", output, re.M))
 
 
 def is_served(url, path="/"):
@@ -133,15 +139,16 @@ def test_the_first_screen(reader, needs):
     for file in ("Makefile", "pyproject.toml"):
         Path(file).symlink_to(ROOT / file)
     Path(".venv/.product").touch()
-    assert "Accuracy" in reader.shell("make demo")
+    figures = summary(reader.shell("make demo"))
+    assert (figures["Predictions"], figures["Queries"]) == ("50,000", "100")
+    assert float(figures["Accuracy"].rstrip("%")) > 80
 
     demo = reader.start("demo --serve")
+    write_csv("my.csv")
+    assert summary(reader.shell("demo --data"))["Predictions"] == str(ROWS)
     assert Client(demo.url("desk")).card()["id"].startswith("digit-")
     assert is_served(demo.url("dashboard"))
     demo.press_ctrl_c()
-
-    write_csv("my.csv")
-    assert f"{ROWS}  by parsnet" in reader.shell("demo --data")
     reader.call("evaluate")
     assert "<svg" in Path("report.html").read_text()
 
@@ -149,7 +156,7 @@ def test_the_first_screen(reader, needs):
 @follows("README.md", "On your Kafka")
 def test_from_json_topics_to_the_desk(reader, own_topics):
     predictions = adopt(reader, own_topics(json.dumps))
-    assert json.loads(predictions[-1])["label"] in ("good", "faulty")
+    assert {json.loads(value)["label"] for value in predictions} >= {"good", "faulty"}
     desk = reader.start("annotate")
     assert is_served(desk.url("desk"))
     desk.press_ctrl_c()
@@ -209,7 +216,7 @@ def test_answering_at_the_desk_and_in_a_file(reader, configured):
 @follows("monitoring.md")
 def test_status(reader, quality):
     eventually(lambda: quality.figures("learn").get("predictions") == ROWS)
-    assert ["Predictions", str(ROWS)] in map(str.split, reader.call("status").splitlines())
+    assert summary(reader.call("status"))["Predictions"] == str(ROWS)
 
 
 @follows("guarantees.md")
@@ -243,11 +250,14 @@ def test_record_replay_and_publish(reader, quality, configured):
 
 
 @follows("tables.md")
-def test_reading_and_sending_tables(reader, configured):
-    pipeline = configured("quality.toml")
+def test_a_table_as_a_spreadsheet_saves_it(reader):
     reader.shell("printf")
-    reader.call("evaluate")
+    assert json.loads(reader.call("evaluate", "--json"))["rows"] == 2
 
+
+@follows("sending.md")
+def test_sending_a_table_and_repaired_records(reader, configured):
+    pipeline = configured("quality.toml")
     write_csv("parts.csv")
     reader.call("send parts.csv")
     assert len(pipeline.read("features")) == ROWS
@@ -283,7 +293,7 @@ def test_evaluating(reader):
     assert (result["scored"], len(result["seeds"]), result["queries"]) == (300, 10, 2)
 
 
-@follows("library.md")
+@follows("encoders.md")
 def test_fitting_an_encoder(reader):
     X, y = parts(width=64)
     pq.write_table(pa.table({"pixels": X.tolist(), "digit": y}), "images.parquet")

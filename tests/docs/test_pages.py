@@ -1,14 +1,13 @@
 """The manual's Python, settings and links. Its commands have test files of their own."""
 
 import re
-import sys
 import tomllib
 
 import pytest
 
 from pipeline.settings import Settings
 from tests.docs.pages import EXAMPLES, NOT_RUN, PAGES, RUN_ELSEWHERE, blocks
-from tests.support.programs import ROOT, run
+from tests.support.programs import ROOT
 
 OTHER_BLOCKS = [
     ("annotation.md", "xml"),  # for Label Studio
@@ -26,8 +25,9 @@ def anchors(path):
 
 
 @pages_with("python")
-def test_python_examples_run(page, tmp_path):
-    run(sys.executable, "-c", "\n".join(blocks(page, "python")), cwd=tmp_path)
+def test_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(blocks(page, "python")), {})
 
 
 @pages_with("toml")
