@@ -1,17 +1,25 @@
 """The `weakstream` command."""
 
+import atexit
+import gc
 import importlib
 import pkgutil
 from typing import Any
 
 import click
 
-from pipeline import commands
+from pipeline import commands, process
 from pipeline.errors import Outage, Refusal
 
 
 class Commands(click.Group):
     """Finds the commands in `pipeline.commands`, and reports their errors in one line."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Runs as the program, so the process is ours to set up."""
+        process.calm_the_collector()
+        atexit.register(gc.freeze)  # or Python sweeps every library's objects on its way out
+        return super().__call__(*args, **kwargs)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         names = (module.name for module in pkgutil.iter_modules(commands.__path__))

@@ -1,4 +1,4 @@
-"""How a long-running command sets up its process, and how it stops."""
+"""How a command sets up its process, and how it stops."""
 
 import gc
 import logging
@@ -18,7 +18,7 @@ def log_to_stderr(level: int = logging.INFO) -> None:
 
 
 def calm_the_collector() -> None:
-    """A fetch makes 100,000 short-lived objects, and by default that means 140 collections."""
+    """Imports, or a fetch, make 100,000 objects, and by default that means 140 collections."""
     gc.freeze()
     gc.set_threshold(200_000)
 
