@@ -98,10 +98,7 @@ def _send_table(file: Path, settings: "Settings", given: dict[str, Any]) -> dict
     reading["delay"] = given["delay_column"]
     reading["like"] = open_table(given["like"], **reading) if given["like"] else None
     table = open_table(file, **reading)
-    ids = [name for name, why in table.left_out.items() if (name.lower(), why) == ("id", "ids")]
-    if ids and not given["id"]:
-        reading["id"] = ids[0]
-        table = open_table(file, **reading)
+    table.take_own_ids()
     click.echo(table.summary, err=True)
 
     chunks = in_named_order(between(table, 0, given["rows"]), table.features, settings)

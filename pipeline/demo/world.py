@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from pipeline import formats
 from pipeline.clock import now_ms
+from pipeline.evaluation.labelling import feature_lists
 from pipeline.kafka import clients
 from pipeline.kafka.group import Group
 from pipeline.settings import DAY
@@ -88,8 +89,7 @@ class World:
             if self._truths[number] is not None:
                 heappush(self._coming, (number + delay, number))
         self._send_labels(until=self.tally.events)
-        features = pa.FixedSizeListArray.from_arrays(chunk.X.ravel(), chunk.X.shape[1])
-        ids, times = numbers.astype(str), numbers + self._start
+        ids, times, features = numbers.astype(str), numbers + self._start, feature_lists(chunk.X)
         self._produce(
             "features", Record.FEATURE.columns(id=ids, timestamp=times, features=features)
         )

@@ -67,4 +67,4 @@ class Pending:
 def feature_lists(X: Array) -> pa.ListArray:
     """A matrix as the `features` column of feature records."""
     edges = np.arange(len(X) + 1, dtype=np.int32) * X.shape[1]
-    return pa.ListArray.from_arrays(edges, X.ravel(), Record.FEATURE.arrow.field("features").type)
+    return pa.ListArray.from_arrays(edges, X.ravel(), Record.FEATURE.type_of("features"))

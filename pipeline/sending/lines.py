@@ -1,6 +1,5 @@
 """JSON Lines of our own records, as `tail` prints them."""
 
-import io
 import json
 from base64 import b64decode
 from collections.abc import Iterator
@@ -8,11 +7,11 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from pipeline import formats
 from pipeline.sending.parcels import Pace, Parcel, encoded, require_our_format
 from pipeline.settings import Settings
+from pipeline.tables.source import open_text
 from schemas import JsonCodec, Record
 
 LINES = 2048
@@ -21,7 +20,7 @@ LINES = 2048
 def own_records(path: Path, settings: Settings, role: str, rate: float | None) -> Iterator[Parcel]:
     """JSON Lines of a role's records. A dead letter stands for the bytes that it holds."""
     codec, pace, sent = JsonCodec(formats.RECORDS[role]), Pace(rate), 0
-    with io.TextIOWrapper(pa.input_stream(path), "utf-8-sig") as text:
+    with open_text(path) as text:
         lines = ((number, line) for number, line in enumerate(text, 1) if line.strip())
         while some := list(islice(lines, LINES)):
             good, errors = codec.decode([line.encode() for _, line in some])
@@ -50,8 +49,8 @@ def _letter_value(number: int, line: str, cause: str) -> bytes:
 
 def own_role(path: Path) -> str | None:
     """The role whose records a JSON Lines file holds, judged by its first; None for a table."""
-    with io.TextIOWrapper(pa.input_stream(path), "utf-8-sig") as text:
-        first = text.readline().encode()
+    with open_text(path) as text:
+        first = next(filter(str.strip, text), "").encode()
     for role in ("features", "labels", "dead_letters"):
         record = formats.RECORDS[role]
         fits = not JsonCodec(record).decode([first]).errors

@@ -25,11 +25,17 @@ def in_named_order(
     """If `features.names` lists the table's features, they are sent in that order."""
     if (count := settings.features.count) not in (None, len(features)):
         raise Refusal(f"the table has {len(features)} features, but the settings give {count}")
-    ours, named = list(map(fold, features)), list(map(fold, settings.features.names or ()))
-    if sorted(ours) != sorted(named):
+    names = settings.features.names or []
+    if sorted(map(fold, features)) != sorted(map(fold, names)):
         return iter(chunks)
-    order = list(map(ours.index, named))
+    order = np.empty(len(names), np.intp)
+    order[_alphabetical(names)] = _alphabetical(features)
     return (replace(chunk, X=chunk.X[:, order]) for chunk in chunks)
+
+
+def _alphabetical(names: list[str]) -> list[int]:
+    """Their places. Letter case decides only between names that differ in nothing else."""
+    return sorted(range(len(names)), key=lambda place: (fold(names[place]), names[place]))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """CSV and its kin. Arrow parses the file; this finds the separator and the header."""
 
 import csv
-import io
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -12,11 +11,11 @@ import pyarrow as pa
 import pyarrow.csv
 
 from pipeline.tables.cells import looks_like_number
-from pipeline.tables.source import Source, fold
+from pipeline.tables.source import Source, fold, open_text
 
 SEPARATORS = "\t;,|"
 HEAD_LINES = 50
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 1 << 20  # for each 128 columns, so that a wide table has many rows in a batch too
 TOTALS = {"total", "totals", "grand total", "sum"}
 
 
@@ -99,7 +98,7 @@ class Delimited(Source):
             pa.input_stream(self.path),
             pa.csv.ReadOptions(
                 use_threads=False,  # with threads, errors have no row number
-                block_size=max(BLOCK_BYTES, 2048 * len(places)),
+                block_size=BLOCK_BYTES * min(len(places) // 128 + 1, 32),
                 column_names=places,
                 skip_rows=self._header.row + 1,
                 encoding=self._encoding,
@@ -126,7 +125,7 @@ class Delimited(Source):
 
     def _head(self) -> list[str]:
         try:
-            with io.TextIOWrapper(pa.input_stream(self.path), self._encoding) as text:
+            with open_text(self.path, self._encoding) as text:
                 return [line.lstrip("\ufeff") for line in islice(text, HEAD_LINES)]
         except (UnicodeError, LookupError) as error:
             raise self._wrong_encoding(error) from error

@@ -1,7 +1,6 @@
 """Parquet, JSON Lines and NumPy archives, and the choice of reader by a file's name."""
 
 import io
-import json
 import math
 import zipfile
 import zlib
@@ -14,9 +13,10 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 from numpy.lib import format as npy
+from pydantic_core import from_json
 
 from pipeline.tables.delimited import Delimited
-from pipeline.tables.source import BATCH_CELLS, Source
+from pipeline.tables.source import BATCH_CELLS, Source, open_text
 
 COMPRESSED = {".gz", ".bz2", ".zst", ".lz4"}
 JSON_LINES = {".jsonl", ".ndjson", ".json"}
@@ -56,16 +56,16 @@ class Parquet(Source):
     def batches(self) -> Iterator[pa.RecordBatch]:
         size = min(max(BATCH_CELLS // self._file.metadata.num_columns, 256), 16_384)
         for batch in self._file.iter_batches(size, use_threads=False):
-            yield from pa.table(batch).flatten().to_batches()
+            yield from pa.Table.from_batches([batch]).flatten().to_batches()
 
 
 def json_objects(path: Path) -> Iterator[dict[str, Any]]:
     """The object on each line of a file; an empty one for a blank line."""
-    with io.TextIOWrapper(pa.input_stream(path), "utf-8-sig") as text:
+    with open_text(path) as text:
         for number, line in enumerate(text, 1):
             try:
-                found = json.loads(line) if line.strip() else {}
-            except (ValueError, RecursionError) as error:
+                found = {} if line.isspace() else from_json(line.rstrip(), cache_strings="keys")
+            except ValueError as error:
                 raise ValueError(f"row {number} is not one JSON object: {error}") from error
             if not isinstance(found, dict):
                 raise ValueError(f"row {number} is not one JSON object; write one to a line")
@@ -95,6 +95,8 @@ class JsonLines(Source):
 
 
 def _flat(row: dict[str, Any]) -> dict[str, Any]:
+    if dict not in map(type, row.values()):
+        return row
     for outer in [name for name, value in row.items() if isinstance(value, dict)]:
         row |= {f"{outer}.{inner}": value for inner, value in _flat(row.pop(outer)).items()}
     return row

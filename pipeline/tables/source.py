@@ -1,12 +1,13 @@
 """What every file format gives: named columns, in batches of bounded size."""
 
+import io
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
 
-BATCH_CELLS = 1 << 18
+BATCH_CELLS = 1 << 20  # Arrow takes some microseconds for each column of each batch
 
 
 class Source(ABC):
@@ -26,6 +27,11 @@ class Source(ABC):
     def locate(self, index: int) -> str:
         """Where the user finds the row with this index."""
         return f"row {index + 1}"
+
+
+def open_text(path: Path, encoding: str = "utf-8-sig") -> io.TextIOWrapper:
+    """Decompresses it, if its name says so."""
+    return io.TextIOWrapper(pa.input_stream(path), encoding)
 
 
 def fold(name: str) -> str:

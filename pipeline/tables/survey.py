@@ -41,6 +41,7 @@ class Survey:
         self._decimal = decimal
         self._decimal_comma_likely = decimal_comma_likely
         self._marks = {name: _marks_seen(values) for name, values in head.items()}
+        self._file_marks = sum(self._marks.values(), Counter[str]())
         self.left_out: dict[str, str] = {}
 
     def columns(self, names: Iterable[str], rows: Iterator[pa.RecordBatch]) -> list[Column]:
@@ -62,7 +63,7 @@ class Survey:
         """The column's decimal mark: as its own numbers show, or else as the file's do."""
         if self._decimal:
             return self._decimal
-        if marks := self._marks[name] or sum(self._marks.values(), Counter()):
+        if marks := self._marks[name] or self._file_marks:
             return marks.most_common(1)[0][0]
         if pa.types.is_string(self._head[name].type):
             text = cells.as_text(self._head[name])

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -88,6 +88,13 @@ class Table:
             text += f" Left out: {_listed(reasons)}."
         return text
 
+    def take_own_ids(self) -> None:
+        """Unless the ids are named, takes them from a column called id that was left out as ids."""
+        for name, why in list(self.left_out.items()):
+            if (name.lower(), why) == ("id", "ids") and "ids" not in self._roles:
+                self._roles["ids"] = Role(name, _ids)
+                del self.left_out[name]
+
     def count(self) -> int:
         """Reads the whole table unless it has been read, so that any fault in it shows now."""
         if not self._was_read:
@@ -144,7 +151,7 @@ def open_table(
     with _naming(path):
         source = open_source(path, target, encoding)
         head = _head(source)
-        find = partial(_find, names=list(head))
+        find = partial(_find, names=head.keys())
         survey = Survey(head, list(map(find, categories)), decimal, source.decimal_comma_likely)
 
         roles = {}
@@ -198,8 +205,9 @@ def _filled_rows(source: Source) -> Iterator[tuple[pa.RecordBatch, NDArray[np.in
             raise ValueError(f"two columns are named {Counter(names).most_common(1)[0][0]!r}")
         empty = np.ones(len(batch), bool)
         for column in batch.columns:
-            if empty.any():
-                empty &= cells.are_blank(column).to_numpy(zero_copy_only=False)
+            empty &= cells.are_blank(column).to_numpy(zero_copy_only=False)
+            if not empty.any():
+                break
         if not empty.all():
             filled = batch.filter(~empty) if empty.any() else batch
             yield filled.rename_columns(names), start + np.flatnonzero(~empty)
@@ -231,14 +239,16 @@ def _joined(parts: list[pa.Array]) -> pa.Array:
     return pa.concat_arrays(parts)
 
 
-def _find(wanted: str, names: list[str]) -> str:
+def _find(wanted: str, names: Collection[str]) -> str:
     """The column of this name, in any letter case."""
     found = [wanted] if wanted in names else [name for name in names if fold(name) == fold(wanted)]
     if len(found) == 1:
         return found[0]
     if found:
         raise ValueError(f"{wanted!r} may be any of the columns {_listed(found)}")
-    shown = names if len(names) <= 30 else [*names[:25], "...", *names[-4:]]
+    shown = list(names)
+    if len(shown) > 30:
+        shown[25:-4] = ["..."]
     raise ValueError(f"no column is named {wanted!r}; there are {', '.join(shown)}")
 
 

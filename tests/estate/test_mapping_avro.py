@@ -213,3 +213,15 @@ def test_a_schema_at_the_limit_of_nesting_works():
 def test_schemas_past_the_limits_are_refused(through, schema, cause):
     with pytest.raises(Refusal, match=cause):
         through(schema, [], numbers=["x"])
+
+
+def test_a_map_gives_the_last_value_of_a_key_and_none_for_an_absent_one(through):
+    schema = record("R", by={"type": "map", "values": "int"})
+    twice = b"\x06" + b"\x02a\x02" + b"\x02b\x04" + b"\x02a\x06" + b"\x00"  # a: 1, b: 2, a: 3
+    for data, features in (
+        ([{"by": {}}, twice, {"by": {"b": 5}}], "[[nan, nan], [3.0, nan], [nan, nan]]"),
+        ([{"by": {}}], "[[nan, nan]]"),
+    ):
+        rows, errors = through(schema, data, numbers=["by.a", "by.c"])
+        assert not errors
+        assert str([row["features"] for row in rows]) == features

@@ -64,7 +64,7 @@ def test_a_label_is_learned_when_it_is_due(blobs, predictions, options, known):
 
 
 def test_each_label_has_its_own_delay(blobs, predictions, monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 1)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 6144)
     random, rows = np.random.default_rng(2), np.arange(1500)
     delays, never = random.integers(400, size=1500), random.random(1500) < 0.3
     path = blobs(1500, wait=np.ma.masked_array(delays, never))
@@ -90,7 +90,7 @@ def test_neither_chunking_nor_a_report_changes_a_result(
     options = f"--learner mpart --budget 3/500 --strategy {strategy} --labelled 0.02 --delay 0..90"
     path, options = blobs(1200), f"{options} --answer-error 0.3 --answer-delay 9"
     whole = predictions(path, options)
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 1)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 6144)
     assert len(list(open_table(path))) > 5
     assert predictions(path, f"{options} --report {tmp_path / 'r.html'}") == whole
     assert predictions(path, f"{options} --seed 1") != whole

@@ -54,6 +54,13 @@ def test_a_sent_table_replays_as_it_evaluates(deploy, on, weakstream, table, tmp
     assert [p["probabilities"] for p in replayed] == [p["probabilities"] for p in evaluated]
 
 
+def test_features_whose_names_differ_only_in_case_are_each_sent(deploy, on, tmp_path):
+    pipeline = deploy(features={"names": ["X", "t", "T"]})
+    (path := tmp_path / "t.csv").write_text("T,x,t\n1,2,3\n")
+    on(pipeline, "send", path)
+    assert [event["features"] for event in pipeline.read("features")] == [[2, 3, 1]]
+
+
 def test_a_tables_own_ids_times_and_streams_are_sent(deploy, on, tmp_path):
     pipeline = deploy(topics={"format": "json"}, features={"names": ["y", "x"]})
     path = tmp_path / "t.csv"
@@ -95,7 +102,7 @@ def test_a_fault_anywhere_in_the_file_sends_nothing(deploy, weakstream, table, t
 def test_what_tail_prints_can_be_sent_again(deploy, on, table, tmp_path):
     first, second = deploy(), deploy(topics={"format": "json"})
     on(first, "send", table, "--target", "class", "--rows", 50)
-    (tmp_path / "features.jsonl").write_text(first.command("tail", "features").stdout)
+    (tmp_path / "features.jsonl").write_text("\n" + first.command("tail", "features").stdout)
     assert on(second, "send", tmp_path / "features.jsonl") == {"features": 50}
     on(second, "send", "-", "--to", "answers", input=first.command("tail", "labels").stdout)
     assert in_order(second.read("features")) == in_order(first.read("features"))

@@ -212,7 +212,7 @@ def test_values_that_first_appear_late_are_kept(saved, monkeypatch):
     values=st.lists(st.floats(width=32, allow_nan=False), min_size=1, max_size=20),
     separator=st.sampled_from(";\t|"),
     decimal=st.sampled_from(".,"),
-    block=st.sampled_from([1, 1 << 20]),
+    block=st.sampled_from([4096, 1 << 20]),
 )
 def test_numbers_survive_any_spelling_and_any_chunking(
     saved, monkeypatch, values, separator, decimal, block
