@@ -79,3 +79,13 @@ def test_an_unreachable_broker_is_one_line():
     [line] = result.stderr.splitlines()
     assert result.returncode == 1
     assert f"cannot reach Kafka at {nobody}" in line
+
+
+def test_fit_encoder_takes_the_options_that_a_table_needs(tmp_path):
+    pytest.importorskip("torch")
+    rows = "".join(f"{n},{100 + n};{n % 3}\n" for n in range(1, 150))
+    (table := tmp_path / "t.csv").write_text("größe;line\n" + rows, "cp1252")
+    reading = ("--encoding", "cp1252", "--decimal", ",", "--category", "line")
+    words = ("--out", tmp_path / "encoder", "--steps", 10, "--dimensions", 2, "--json")
+    result = weakstream("fit-encoder", table, *reading, *words)
+    assert json.loads(result.stdout)["features"] == 4

@@ -1,10 +1,11 @@
 import json
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from pipeline.commands._options import interpreting
 from pipeline.errors import Refusal
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True)
 @click.option("--target", help="The column of labels, if there is one. It is left out.")
 @click.option("--ignore", multiple=True, help="Another column that is no feature.")
+@interpreting
 @click.option(
     "--rows",
     type=click.IntRange(1, 200_000),
@@ -40,6 +42,7 @@ def command(
     device: str,
     seed: int,
     as_json: bool,
+    **reading: Any,
 ) -> None:
     """Train an encoder for wide rows on the table FILE, without labels."""
     if find_spec("torch") is None:
@@ -57,7 +60,7 @@ def command(
     from learners.encoder.training import fit_encoder
     from pipeline.tables import open_table
 
-    table = open_table(file, ignore=[*ignore, *([target] if target else [])])
+    table = open_table(file, ignore=[*ignore, *([target] if target else [])], **reading)
     click.echo(table.summary, err=True)
     with Progress(console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("Reading", total=None)
