@@ -4,10 +4,11 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaError, TopicPartition
 
 from pipeline.errors import Refusal
 from pipeline.kafka import clients
+from pipeline.kafka.refusals import trying_to
 from pipeline.settings import Settings
 
 PATIENCE = 10.0  # seconds for which Kafka may send nothing while there is more to read
@@ -29,7 +30,8 @@ class Feed:
         self._behind = {p for topic in self._roles for p in clients.partitions(admin, topic)}
         reading = {"enable.partition.eof": True, "auto.offset.reset": "earliest"}
         self._consumer = clients.consumer(settings, reading | {"fetch.wait.max.ms": 250})
-        self._consumer.assign([TopicPartition(*p, OFFSET_BEGINNING) for p in self._behind])
+        # If 0 is gone, it resets. A new client takes half a second to look up OFFSET_BEGINNING.
+        self._consumer.assign([TopicPartition(*partition, 0) for partition in self._behind])
 
     @property
     def caught_up(self) -> bool:
@@ -76,9 +78,7 @@ def last_values(settings: Settings, role: str, offsets: int) -> list[bytes]:
         if time.monotonic() > deadline:
             raise Refusal(f"Kafka has stopped sending {settings.topic(role)}")
 
-    try:
+    with trying_to("read from Kafka"):
         wanted = clients.partitions(clients.admin(settings), settings.topic(role))
         ends = {where: span[-offsets:] for where, span in clients.spans(settings, wanted).items()}
         return [message.value() or b"" for message in clients.read(settings, ends, check)]
-    except KafkaException as error:
-        raise Refusal(f"cannot read from Kafka: {error.args[0].str()}") from None

@@ -12,6 +12,7 @@ from confluent_kafka.admin import AclOperation, NewTopic
 from pipeline.errors import Refusal
 from pipeline.kafka import clients, topics
 from pipeline.kafka.clients import TIMEOUT, Raw
+from pipeline.kafka.refusals import trying_to
 from pipeline.kafka.transactions import Transactions
 from pipeline.settings import INPUTS, INTERNAL, OUTPUTS, ROLES, Settings
 
@@ -68,7 +69,7 @@ class Cluster:
     def sample(self, role: str, count: int, spread: bool = False) -> Sample:
         """About `count` records: the newest, or stretches from the newest back to the oldest."""
         name = self._settings.topic(role)
-        try:
+        with trying_to(f"read {name}"):
             held = clients.spans(self._settings, clients.partitions(self._admin, name))
             whole = sum(map(len, held.values())) <= count
             parts = STRETCHES if spread and not whole else 1
@@ -84,8 +85,6 @@ class Cluster:
                         if (room := room - len(message)) < 0:
                             whole = False
                             break
-        except KafkaException as error:
-            raise Refusal(f"cannot read {name}: {error.args[0].str()}") from None
         return Sample(records, whole)
 
     def missing_rights(self) -> Iterator[str]:

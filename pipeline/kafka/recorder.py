@@ -11,6 +11,7 @@ from confluent_kafka import KafkaException, TopicPartition
 from pipeline.errors import Refusal
 from pipeline.kafka import clients
 from pipeline.kafka.clients import Partition
+from pipeline.kafka.refusals import trying_to
 from pipeline.kafka.topics import FIRST_LEARN_STATE, partition_counts
 from pipeline.recording.file import Recorded, Track
 from pipeline.settings import INPUTS, Settings
@@ -58,11 +59,9 @@ class Recorder:
 
     def _read(self, tracks: list[Track], extent: Extent) -> Tracks:
         wanted = [(self._settings.topic(track.role), track.partition) for track in tracks]
-        try:
+        with trying_to("read the topics' offsets"):
             spans = clients.spans(self._settings, wanted)
             firsts, ends = (self._offsets_at(t, spans) for t in (extent.since, extent.until))
-        except KafkaException as error:
-            raise Refusal(f"cannot read the topics' offsets: {error.args[0].str()}") from None
         for track, (partition, held) in zip(tracks, spans.items(), strict=True):
             start = max(held.start, extent.from_offset, firsts.get(partition, 0))
             stops = (held.stop, extent.to_offset, ends.get(partition))
@@ -95,12 +94,10 @@ class Recorder:
             elif time.monotonic() - heard_at > PATIENCE:
                 raise Refusal(f"{where} has stalled: a broker is down, or a transaction stays open")
 
-        try:
+        with trying_to(f"read {where}"):
             for message in clients.read(self._settings, {partition: offsets}, check):
                 count += 1
                 headers: Any = message.headers() or []
                 offset, stamp = message.offset() or 0, message.timestamp()[1]
                 yield Recorded(offset, stamp, message.key(), message.value(), headers)
-        except KafkaException as error:
-            raise Refusal(f"cannot read {where}: {error.args[0].str()}") from None
         self._advance(count - heard)

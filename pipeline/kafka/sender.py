@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, Message, Producer
+from confluent_kafka import KafkaError, Message, Producer
 
 from pipeline.console import counting
 from pipeline.errors import Refusal
 from pipeline.kafka import clients, topics
+from pipeline.kafka.refusals import trying_to
 from pipeline.sending.parcels import Parcel
 from pipeline.settings import Settings
 
@@ -36,16 +37,13 @@ def send(
         "partitioner": "murmur2_random",
     }
     producer, sent = clients.producer(settings, tuning), dict.fromkeys(roles, 0)
-    try:
-        with counting("Records", total) as advance:
-            for role, records in (parcel for parcel in parcels if parcel.records):
-                _produce(producer, settings.topic(role), partitions[role], records)
-                sent[role] += len(records)
-                advance(len(records) if role == roles[0] else 0)
-            while producer.flush(0.2):  # in short waits, so that Ctrl-C is heard
-                pass
-    except KafkaException as error:
-        raise Refusal(f"cannot write to Kafka: {error.args[0].str()}") from None
+    with trying_to("write to Kafka"), counting("Records", total) as advance:
+        for role, records in (parcel for parcel in parcels if parcel.records):
+            _produce(producer, settings.topic(role), partitions[role], records)
+            sent[role] += len(records)
+            advance(len(records) if role == roles[0] else 0)
+        while producer.flush(0.2):  # in short waits, so that Ctrl-C is heard
+            pass
     return sent
 
 

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import Any
 
 from pydantic_core import to_json
 
@@ -12,7 +11,7 @@ from pipeline.errors import Refusal
 from pipeline.kafka import clients
 from pipeline.settings import INPUTS, ROLES, Settings
 from pipeline.stages.batch import KIND_NAMES, Batch, unpack_features
-from schemas import as_dicts
+from schemas import JsonCodec, as_dicts
 
 log = logging.getLogger("weakstream")
 
@@ -35,31 +34,30 @@ def json_lines(settings: Settings, topic: str, follow: bool, only_new: bool) -> 
     decode = _decoder(settings, role)
     for chunk in chunks:
         if records := [clients.raw(message) for message in chunk if message.value() is not None]:
-            yield from (to_json(row, inf_nan_mode="null") for row in decode(records))
+            yield from decode(records)
 
 
-def _decoder(
-    settings: Settings, role: str
-) -> Callable[[list[clients.Raw]], Iterable[dict[str, Any]]]:
+def _decoder(settings: Settings, role: str) -> Callable[[list[clients.Raw]], Iterable[bytes]]:
     if role not in formats.RECORDS:
         return _internal_rows
     codec = formats.codec(settings, role)
     read = formats.reader(settings, role) if role in INPUTS else None
 
-    def decode(records: list[clients.Raw]) -> list[dict[str, Any]]:
+    def decode(records: list[clients.Raw]) -> list[bytes]:
         batch, errors = read(records) if read else codec.decode([r.value for r in records])
         for index, cause in errors.items():
             record = records[index]
             log.warning(
                 "Skipped partition %d, offset %d: %s", record.partition, record.offset, cause
             )
-        return as_dicts(batch)
+        return JsonCodec(codec.record).encode(batch)
 
     return decode
 
 
-def _internal_rows(records: list[clients.Raw]) -> Iterator[dict[str, Any]]:
+def _internal_rows(records: list[clients.Raw]) -> Iterator[bytes]:
     for record in records:
         for row in as_dicts(Batch.from_bytes(record.value).rows):
             features = row["features"] and unpack_features(row["features"])
-            yield row | {"kind": KIND_NAMES[row["kind"]], "features": features}
+            named = {"kind": KIND_NAMES[row["kind"]], "features": features}
+            yield to_json(row | named, inf_nan_mode="null")

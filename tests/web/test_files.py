@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from confluent_kafka import TopicPartition
 
 from pipeline.cli import main
 from pipeline.settings import Settings
@@ -85,3 +86,13 @@ def test_the_manuals_subscriber_answers_a_query(deploy, stack):
     subscriber.stdin.flush()
     [answer] = eventually(lambda: pipeline.read("answers"))
     assert (answer["id"], answer["stream"], answer["label"]) == ("q", "s", "dog")
+
+
+def test_a_topic_whose_first_records_are_gone_is_read_from_what_is_left(deploy):
+    pipeline = deploy()
+    pipeline.create("queries")
+    pipeline.send("queries", [query("gone"), query("kept")])
+    admin = pipeline.broker.admin()
+    [cut] = admin.delete_records([TopicPartition(pipeline.topic("queries"), 0, 1)]).values()
+    cut.result()
+    assert [record["id"] for record in read(pipeline.settings, "queries")] == ["kept"]
