@@ -29,19 +29,20 @@ def export(
     file: Path, config: Path | None, form: str | None, limit: int | None, force: bool
 ) -> None:
     """Write the open queries to FILE."""
-    from pipeline.desk import files
+    from pipeline.desk.board import open_queries
+    from pipeline.desk.exporting import write_csv, write_tasks
     from pipeline.drafts import replacing
     from pipeline.settings import Settings
 
     if file.is_file() and file.stat().st_size and not force:
         raise ValueError(f"{file} exists, and may hold answers; name another, or add --force")
     settings, now = Settings.load(config), now_ms()
-    board = files.open_queries(settings, now)
+    board = open_queries(settings, now)
     keys = list(board.newest_first(now))[:limit]
     is_csv = _is_csv(file, form)
     encoding = "utf-8-sig" if is_csv else "utf-8"  # Excel needs the mark to read UTF-8
     with replacing(file) as draft, draft.open("w", encoding=encoding, newline="") as out:
-        (files.write_csv if is_csv else files.write_tasks)(out, board, keys, settings.features)
+        (write_csv if is_csv else write_tasks)(out, board, keys, settings.features)
     click.echo(f"Open queries written to {file}: {len(keys):,}", err=True)
 
 
@@ -61,15 +62,16 @@ def import_(
     as_json: bool,
 ) -> None:
     """Send the answers in FILE, an exported file that has been filled in."""
-    from pipeline.desk import files
+    from pipeline.desk.board import open_queries
+    from pipeline.desk.importing import answers, read_csv, read_tasks
     from pipeline.kafka.outbox import Outbox
     from pipeline.settings import Settings
 
     settings, now = Settings.load(config), now_ms()
     try:
-        rows = list((files.read_csv if _is_csv(file, form) else files.read_tasks)(file, encoding))
-        board, limit = files.open_queries(settings, now), settings.learner.max_classes
-        records, closed = files.answers(rows, board, limit, annotator, now)
+        rows = list((read_csv if _is_csv(file, form) else read_tasks)(file, encoding))
+        board, limit = open_queries(settings, now), settings.learner.max_classes
+        records, closed = answers(rows, board, limit, annotator, now)
     except (ValueError, LookupError) as error:
         raise ValueError(f"{file}: {error}") from None
     if records:

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple
 
 from pipeline import formats
 from pipeline.desk.context import Context
-from pipeline.kafka.feed import Item
+from pipeline.kafka.feed import Feed, Item
 from pipeline.settings import MINUTE, Settings
 from schemas import as_dicts
 
@@ -108,6 +109,16 @@ class Board:
         if balance := self._balance.pop(key, 0) + change:
             self._balance[key] = balance
         return balance
+
+
+def open_queries(settings: Settings, now: int) -> Board:
+    """The board as Kafka has it now."""
+    board = Board(settings)
+    with closing(Feed(settings, ROLES)) as feed:
+        for items in feed.drain():
+            board.read(items)
+    board.tidy(now)
+    return board
 
 
 def answer_to(key: Key, label: str, annotator: str | None, now: int) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from pipeline.desk.leases import Leases
 from pipeline.errors import Outage, Refusal
 from pipeline.kafka.feed import Feed
 from pipeline.kafka.outbox import Outbox
-from pipeline.monitor.observer import Watch
+from pipeline.monitor.watch import Watch
 from pipeline.settings import Settings
 from pipeline.web.site import application, json_response
 

@@ -6,8 +6,8 @@ from aiohttp import web
 
 from pipeline.kafka.reporter import Reporter
 from pipeline.monitor.health import health
-from pipeline.monitor.observer import Watch
 from pipeline.monitor.prometheus import Exposition
+from pipeline.monitor.watch import Watch
 from pipeline.settings import Settings
 from pipeline.web.site import application, json_response
 
