@@ -21,7 +21,7 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --editable .
 	touch $@
 
-# The tests run the benchmarks, and use torch as their oracle. It is several GB; the demo does without.
+# The tests run the benchmarks, and use torch as their oracle. The demo does without its several GB.
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --editable ".[dev,torch,benchmarks]"
 	touch $@ .venv/.product

@@ -136,9 +136,9 @@ def test_the_first_screen(reader, needs):
     for folder in (".venv", "learners", "pipeline"):
         Path(folder).mkdir()
     Path(".venv/bin").symlink_to(BIN)
-    for file in ("Makefile", "pyproject.toml"):
-        Path(file).symlink_to(ROOT / file)
-    Path(".venv/.product").touch()
+    Path("Makefile").symlink_to(ROOT / "Makefile")
+    for file in ("pyproject.toml", ".venv/.product"):
+        Path(file).touch()
     figures = summary(reader.shell("make demo"))
     assert (figures["Predictions"], figures["Queries"]) == ("50,000", "100")
     assert float(figures["Accuracy"].rstrip("%")) > 80
