@@ -1,7 +1,11 @@
 """Wall time, CPU time and peak memory of every command but `run`, on a small and a large input.
 
-Run it from the project's root: `python -m benchmarks.commands`. It needs Java, for its own Kafka.
-Each command is a new process on one thread, start-up included, with its kernels already compiled.
+    python -m benchmarks.commands [--size FRACTION] [--only TEXT]
+
+Each is a new process on one thread, start-up included, with its kernels already compiled. A table
+has 14 features and a quarter of its labels; a wide one has 503 features and a twentieth of the
+rows. `demo`, `init` and `check` get a quarter of the rows, and there is one query for every 40.
+It needs Java, for its own Kafka.
 """
 
 import csv
@@ -30,7 +34,7 @@ from tests.support.broker import Broker
 from tests.support.deployment import WEAKSTREAM, Deployment, eventually
 from tests.web.support import Client
 
-SMALL, LARGE = 2000, 400_000  # rows; a wide table has a twentieth as many
+SMALL, LARGE = 2000, 400_000  # rows
 NARROW, WIDE = 11, 500  # numbers in a row
 EVENTS_A_QUERY = 40
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -45,7 +49,7 @@ sys.exit(bool(status))
 """
 
 
-def measure(words: list[object]) -> list[float]:
+def measure(words: list[object]) -> tuple[str, str, str]:
     """Wall seconds, CPU seconds and megabytes. The desk is stopped once it has dealt a query."""
     command = [sys.executable, "-Sc", TIMER, *WEAKSTREAM, *map(str, words)]
     serves = words[0] == "annotate"
@@ -60,7 +64,8 @@ def measure(words: list[object]) -> list[float]:
         said = timer.communicate()[1]
     if timer.returncode:
         raise click.ClickException(f"{words[0]} failed: {said}")
-    return list(map(float, said.split()[-3:]))
+    wall, cpu, megabytes = map(float, said.split()[-3:])
+    return f"{wall:.2f}", f"{cpu:.2f}", f"{megabytes:,.0f}"
 
 
 def made_up(rows: int, width: int) -> pa.Table:
@@ -133,16 +138,21 @@ class Inputs:
         return path
 
     @cached_property
-    def own_records(self) -> Deployment:
-        """A team's own JSON topics, and the settings that `init` writes for them."""
+    def own_topics(self) -> Path:
+        """Settings that name a team's own JSON topics."""
         team, now = self.new_pipeline(), now_ms()
         parts = made_up(self.rows // 4, NARROW).to_pylist()
         grades = [{"id": part["id"], "grade": part.pop("grade")} for part in parts][::4]
         for role, records in (("features", parts), ("labels", grades)):
             team.create(role, partitions=4)
             team.send_raw(role, (json.dumps(record | {"at": now}) for record in records))
-        measure(["init", "--config", team.config, "--output", self.out("mapped.toml")])
-        return team
+        return team.config
+
+    @cached_property
+    def mapped(self) -> Path:
+        """The settings that `init` writes for them."""
+        measure(["init", "--config", self.own_topics, "--output", path := self.out("mapped.toml")])
+        return path
 
 
 def evaluating(name: str, *options: object) -> Callable[[Inputs], list[object]]:
@@ -165,8 +175,8 @@ CASES: dict[str, Callable[[Inputs], list[object]]] = {
     ],
     "send CSV": lambda at: at.sending("narrow.csv"),
     "send wide Parquet": lambda at: at.sending("wide.parquet"),
-    "init": lambda at: ["init", "--config", at.own_records.config, "--output", "-"],
-    "check": lambda at: at.own_records and ["check", "--config", at.out("mapped.toml")],
+    "init": lambda at: ["init", "--config", at.own_topics, "--output", "-"],
+    "check": lambda at: ["check", "--config", at.mapped],
     "status": lambda at: at.on_pipeline("status"),
     "tail": lambda at: at.on_pipeline("tail", "predictions"),
     "record": lambda at: at.on_pipeline("record", at.out("again.parquet")),
@@ -182,8 +192,8 @@ CASES: dict[str, Callable[[Inputs], list[object]]] = {
 }
 
 
-@click.command()
-@click.option("--size", type=click.FloatRange(0, min_open=True), default=1.0, metavar="FRACTION")
+@click.command(help=__doc__)
+@click.option("--size", default=1.0, metavar="FRACTION", help="Scales the large input.")
 @click.option("--only", multiple=True, metavar="TEXT", help="The commands whose names hold this.")
 def main(size: float, only: tuple[str, ...]) -> None:
     names = [name for name in CASES if any(text in name for text in only or [""])]
@@ -197,9 +207,8 @@ def main(size: float, only: tuple[str, ...]) -> None:
         measure(evaluating("narrow.csv")(inputs[0]))  # a first run compiles the kernels
         print(head("Commands", "Command", *columns))
         for name in names:
-            figures = [measure(CASES[name](at)) for at in inputs]
-            cells = (cell for wall, cpu, mb in figures for cell in (wall, cpu, round(mb)))
-            print(row(f"`{name}`", *cells), flush=True)
+            cells = (cell for at in inputs for cell in measure(CASES[name](at)))
+            print(row(name, *cells), flush=True)
 
 
 if __name__ == "__main__":
