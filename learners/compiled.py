@@ -1,11 +1,11 @@
 """The one way that this package compiles a function."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
-from numba import njit, typeof
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float32]
@@ -13,9 +13,19 @@ Record: TypeAlias = Any  # one element of a structured array; kernels reach its 
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+CACHE_LINE = 64
+
+
+def zeros(shape: Sequence[int], dtype: DTypeLike) -> Array:
+    """An array that starts on a cache line. Vector loads that straddle two are a fifth slower."""
+    raw = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % CACHE_LINE)
+
 
 def compiler(**options: Any) -> Callable[[Function], Function]:
     """A decorator that compiles with `options`, caches on disk and releases the GIL."""
+    from numba import njit  # here, so that commands which want only the aliases start faster
+
     return cast(
         Callable[[Function], Function],
         njit(cache=True, nogil=True, error_model="numpy", **options),
@@ -32,6 +42,8 @@ def pinned(function: Function) -> Function:
 
     Numba takes 5 to 15 microseconds a call to work out the type of a learner's state.
     """
+    from numba import typeof
+
     dispatcher, compiled = cast(Any, function), None
 
     def call(*args: Any) -> Any:

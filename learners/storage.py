@@ -17,7 +17,7 @@ import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from xxhash import xxh3_64, xxh3_64_digest
 
-from learners.compiled import Array
+from learners.compiled import Array, zeros
 
 MAGIC = b"WEAKSTRM"
 VERSION = 1
@@ -54,10 +54,10 @@ def unpack(data: bytes) -> tuple[dict[str, Any], dict[str, Array]]:
     arrays = {}
     for name, description, shape in header["arrays"]:
         dtype = descr_to_dtype(description)
-        size = math.prod(shape) * dtype.itemsize
-        raw = np.frombuffer(data, np.uint8, size, offset).copy()
-        arrays[name] = np.frombuffer(raw, dtype).reshape(shape)
-        offset += size
+        stored = np.frombuffer(data, np.uint8, math.prod(shape) * dtype.itemsize, offset)
+        arrays[name] = zeros(shape, dtype)
+        np.ravel(arrays[name]).view(np.uint8)[:] = stored
+        offset += len(stored)
     return header["meta"], arrays
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learners.compiled import Array, compiler
+from learners.compiled import Array, compiler, zeros
 
 # These kernels allocate nothing, so they need not count references to each array at each call.
 # Inner ones are called only from other kernels, and compile faster with no Python entry point.
@@ -86,8 +86,8 @@ SCRATCH = {"grown", "active", "heard", "point"}
 
 
 def make_boxes(weight: Array, room: int) -> Boxes:
-    lo, hi = np.zeros((2, len(weight), room), np.float32)
-    size, grown = np.zeros((2, room), np.float32)
+    lo, hi = zeros((2, len(weight), room), np.float32)
+    size, grown = zeros((2, room), np.float32)
     return Boxes(lo, hi, weight, size, grown, np.zeros(room, np.int64))
 
 

@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
-from learners.compiled import Array, Floats, Function, compiler
+from learners.compiled import Array, Floats, Function, compiler, zeros
 
 LANES = 16
 
@@ -33,7 +33,7 @@ summing_kernel = _uncached(fastmath={"reassoc", "contract"}, forceinline=False)
 
 
 def floats(*shape: int) -> Floats:
-    return np.zeros(shape, np.float32)
+    return zeros(shape, np.float32)
 
 
 def record(**fields: type) -> Array:
@@ -84,7 +84,8 @@ def _tile(rows: int, vectors: int) -> Any:
     return intrinsic(tile)
 
 
-_tall_tile, _long_tile, _small_tile = _tile(4, 1), _tile(1, 4), _tile(1, 1)
+_tall_tile, _long_tile = _tile(4, 1), _tile(1, 4)
+_double_tile, _small_tile = _tile(1, 2), _tile(1, 1)
 
 
 def _count_ones(typing: Any, bits: Any) -> Any:
@@ -105,8 +106,11 @@ def multiply(a: Floats, b: Floats, out: Floats, columns: int) -> None:
     for i in range(tall, len(a)):
         for j in range(0, long, 4 * LANES):
             _long_tile(a, b, out, i, j)
-        for j in range(long, columns, LANES):
-            _small_tile(a, b, out, i, j)
+        for j in range(long, columns, 2 * LANES):
+            if columns - j > LANES:
+                _double_tile(a, b, out, i, j)
+            else:
+                _small_tile(a, b, out, i, j)
 
 
 @summing_kernel

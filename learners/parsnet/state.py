@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from learners.compiled import Array, Floats
+from learners.compiled import Array, Floats, zeros
 from learners.parsnet.arithmetic import LANES, floats, in_lanes, record
 from learners.parsnet.blend import Blend, new_blend
 from learners.parsnet.chance import new_dice
@@ -158,7 +158,7 @@ def with_room(state: State) -> State:
 def _padded(array: Array, length: int, axis: int = 0) -> Array:
     if length <= array.shape[axis]:
         return array
-    larger = np.zeros((*array.shape[:axis], length, *array.shape[axis + 1 :]), array.dtype)
+    larger = zeros((*array.shape[:axis], length, *array.shape[axis + 1 :]), array.dtype)
     larger[tuple(map(slice, array.shape))] = array
     return larger
 
