@@ -3,6 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from types import NoneType
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -125,10 +126,10 @@ class JsonCodec(Codec):
 
     def _decode_all(self, values: Sequence[bytes]) -> pa.RecordBatch:
         try:
-            objects = [from_json(value) for value in values]
+            objects = [from_json(value, cache_strings="keys") for value in values]
         except ValueError as error:
             raise ValueError(f"not JSON: {error}") from error
-        if not all(type(found) is dict for found in objects):
+        if not {dict}.issuperset(map(type, objects)):
             raise ValueError("not a JSON object")
         columns = [
             _column(field, [found.get(field.name) for found in objects])
@@ -142,23 +143,25 @@ class JsonCodec(Codec):
 
 def as_dicts(batch: pa.RecordBatch) -> list[dict[str, Any]]:
     """The batch's records as plain Python values."""
-    rows: list[dict[str, Any]] = batch.to_pylist()
-    for field in batch.schema:
-        if pa.types.is_map(field.type) and batch[field.name].null_count < len(rows):
-            for row in rows:
-                if row[field.name] is not None:
-                    row[field.name] = dict(row[field.name])
-    return rows
+    names = batch.schema.names
+    return [dict(zip(names, row)) for row in zip(*map(_as_list, batch.columns))]  # noqa: B905
+
+
+def _as_list(column: pa.Array) -> list[Any]:
+    values: list[Any] = column.to_pylist()
+    if pa.types.is_map(column.type) and column.null_count < len(column):
+        return [pairs if pairs is None else dict(pairs) for pairs in values]
+    return values
 
 
 def _column(field: pa.Field, values: list[Any]) -> pa.Array:
     """One field of many JSON objects. Whole numbers count as text, as ids and labels often are."""
-    wide = field.type
-    if field.type == pa.string():
+    wide, kinds = field.type, set(map(type, values))
+    if field.type == pa.string() and int in kinds:
         values = [str(value) if type(value) is int else value for value in values]
     elif pa.types.is_map(field.type):
         # Arrow would take a list of pairs, and aborts the process if one of them is null.
-        if not all(value is None or type(value) is dict for value in values):
+        if not kinds <= {dict, NoneType}:
             raise ValueError(f"field {field.name!r} must be an object")
     elif pa.types.is_list(field.type):
         wide = pa.list_(pa.float64())  # Arrow refuses integers that float32 would round
