@@ -54,6 +54,10 @@ class Ledger:
                 self._store.delete(f"payloads/{number}")
             self._pages = self._pages[~old]
 
+    def holds(self, numbers: Array) -> Array:
+        """Whether each of these entries is still held."""
+        return np.isin(numbers // PAGE, np.append(self._pages["number"], self.end // PAGE))
+
     def entries(self, numbers: Array) -> tuple[Array, Array]:
         """Of these ascending numbers, those that are still held, and their entries."""
         held, found = [numbers[:0]], []

@@ -117,6 +117,14 @@ def enter_all(index: Array, entries: Array, first: int) -> int:
 
 
 @kernel
+def move_all(index: Array, slots: Array) -> None:
+    """Enters the keys of another index."""
+    for slot in slots:
+        if slot["next"]:
+            _point(index, slot["key"], slot["next"] - 1)
+
+
+@kernel
 def _current(work: Work, key: np.uint64) -> int:
     """The position in `work` of a key's entry, or ABSENT or EXPIRED."""
     number = work.slots[_slot(work.slots, key)]["next"] - 1

@@ -42,7 +42,7 @@ class Store:
         self.delete(name)
         self._changed.setdefault(name, 0)
         for part, start in enumerate(range(0, len(value) or 1, PART_BYTES)):
-            row = name, part, value[start : start + PART_BYTES]
+            row = name, part, memoryview(value)[start : start + PART_BYTES]
             self._db.execute("INSERT INTO parts VALUES (?, ?, ?)", row)
         if urgent:
             self._urgent.add(name)

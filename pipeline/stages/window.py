@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
 from learners.compiled import Array
 from pipeline.stages import batch as batches
 from pipeline.stages import matching
 from pipeline.stages.batch import EVENT, LABEL, MAX_AHEAD, NEVER, REPEAT
+from pipeline.stages.index import Index
 from pipeline.stages.ledger import Ledger
 from pipeline.stages.matching import ENTRY, JOINED, PAIRED, REPEATED, WAITING_LABEL
 from pipeline.stages.store import Store
 
-MIN_SLOTS = 2**20  # spare slots remember expired events, which tells a late label from a stray
-FRESH_LOAD, FULL_LOAD = 0.6, 0.85  # of the index when it is rebuilt, and when it must be again
 LABEL_PAYLOAD = ["id", "stream", "timestamp", "label", "partition", "offset"]
 
 
@@ -41,7 +41,7 @@ class Window:
         self.expired_before: int = state[1]
         self._latest_waiting_label: int = state[2]
         self._has_aliases: bool = state[3]
-        self._reindex(room=0)
+        self._index = Index(self._ledger, 1 + self._has_aliases)
 
     def __len__(self) -> int:
         return len(self._ledger)
@@ -57,18 +57,20 @@ class Window:
         arrived, joined, paired = outcomes <= REPEATED, outcomes == JOINED, outcomes == PAIRED
         is_new = made >= 0
         items["ticket"] = np.where(is_new, work.entries["ticket"][made], -1)
-        kinds = np.where(is_new[arrived], np.uint8(EVENT), np.uint8(REPEAT))
-        parts = [batches.replace(batches.select(rows, arrived), kind=kinds)]
+        kinds = np.where(arrived, np.where(is_new, EVENT, REPEAT), LABEL).astype(np.uint8)
+        features, places = rows["features"], np.flatnonzero(arrived | joined)
         if joined.any():
-            features = self._ledger.payloads(work.numbers[partners[joined]])
-            parts.append(batches.replace(rows.filter(joined), features=features))
+            theirs = pa.array(self._ledger.payloads(work.numbers[partners[joined]]), pa.binary())
+            features = pc.replace_with_mask(features, joined, theirs)
             items["stream"][joined] = work.entries["stream"][partners[joined]]
             items["time"][joined] = work.entries["time"][partners[joined]]
+        rows = batches.replace(rows, kind=kinds, features=features)
+        samples = batches.select(rows, arrived | joined)
         if paired.any():
             labels = self._waiting_labels(work.numbers[partners[paired]])
-            parts.append(batches.replace(labels, features=rows["features"].filter(paired)))
-        places = np.concatenate([np.flatnonzero(chosen) for chosen in (arrived, joined, paired)])
-        samples = batches.sort_by(batches.concat(parts), places)
+            labels = batches.replace(labels, features=features.filter(paired))
+            places = np.concatenate((places, np.flatnonzero(paired)))
+            samples = batches.sort_by(batches.concat([samples, labels]), places)
         events = items.take(np.sort(places))
         tickets = np.ascontiguousarray(events["ticket"])
         return Matched(outcomes, batches.replace(samples, ticket=tickets), events)
@@ -91,7 +93,7 @@ class Window:
             return batches.NO_ROWS
         items = self._items(events)
         keys = np.concatenate((items["key"], items["alias"])) ^ matching.WAITS
-        found = matching.find(self._index, keys)
+        found = matching.find(self._index.slots, keys)
         wanted, first = np.unique(found, return_index=True)
         numbers, entries = self._ledger.entries(wanted[wanted >= 0])
         delay = entries["rival"] - np.tile(items["time"], 2)[first[wanted.searchsorted(numbers)]]
@@ -122,45 +124,33 @@ class Window:
     def _judge(self, items: Array) -> tuple[matching.Work, matching.Verdicts]:
         count = len(items)
         self._has_aliases |= bool((items["alias"] != items["key"]).any())
-        if self._used + count * (1 + self._has_aliases) > FULL_LOAD * len(self._index):
-            self._reindex(room=count)
-        found = matching.find(self._index, matching.keys_to_read(items))
+        self._index.make_room(count * (1 + self._has_aliases))
+        found = matching.find(self._index.slots, matching.keys_to_read(items))
         numbers, older = self._ledger.entries(np.unique(found[found >= 0]))
         entries = np.frombuffer(bytearray(older.tobytes()) + bytes(items.nbytes), ENTRY)
         numbers = np.concatenate((numbers, np.arange(count) + self._ledger.end))
         work = matching.Work(
-            self._index, numbers, entries, len(older), self._length, self.expired_before
+            self._index.slots, numbers, entries, len(older), self._length, self.expired_before
         )
         verdicts = matching.Verdicts(*np.empty((3, count), np.int64))
-        self._used += matching.match(work, items, verdicts)
+        self._index.used += matching.match(work, items, verdicts)
         return work, verdicts
 
     def _hold(self, work: matching.Work, made: Array, rows: pa.RecordBatch) -> None:
         """Appends the new entries. Those that wait keep what their sample will need."""
         sources = np.flatnonzero(made >= 0)
         entries = work.entries[work.older : work.older + len(sources)]
-        payloads = [rows["features"], pa.array([b""])]
-        chosen = np.where(entries["state"] == matching.WAITING_EVENT, sources, len(rows))
+        needless = entries["state"] != matching.WAITING_EVENT
+        payloads = rows["features"].take(pa.array(sources, mask=needless))
         if (waits := entries["state"] == WAITING_LABEL).any():
             labels = rows.select(LABEL_PAYLOAD).take(sources[waits]).to_pydict().values()
-            payloads.append(
-                pa.array([json.dumps(row).encode() for row in zip(*labels, strict=True)])
-            )
-            chosen[waits] = np.arange(waits.sum()) + len(rows) + 1
+            texts = pa.array([json.dumps(row).encode() for row in zip(*labels, strict=True)])
+            payloads = pc.replace_with_mask(payloads, waits, texts)
             latest = int(entries["rival"][waits].max())
             self._latest_waiting_label = max(self._latest_waiting_label, latest)
-        self._ledger.append(entries, pa.concat_arrays(payloads).take(chosen))
+        self._ledger.append(entries, payloads)
 
     def _waiting_labels(self, numbers: Array) -> pa.RecordBatch:
         labels = json.loads(b"[" + b",".join(self._ledger.payloads(numbers)) + b"]")
         columns = dict(zip(LABEL_PAYLOAD, zip(*labels, strict=True), strict=False))
         return batches.make_rows(len(labels), kind=LABEL, **columns)
-
-    def _reindex(self, room: int) -> None:
-        """Builds the index anew, which resizes it and forgets the entries that have expired."""
-        keys = (len(self._ledger) + room) * (1 + self._has_aliases)
-        self._index = np.zeros(max(int(keys / FRESH_LOAD), MIN_SLOTS), matching.SLOT)
-        self._used = sum(
-            matching.enter_all(self._index, entries.copy(), first)
-            for first, entries in self._ledger
-        )

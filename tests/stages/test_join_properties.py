@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.stages import ledger, sequencer, window
+from pipeline.stages import index, ledger, sequencer
 from pipeline.stages.batch import LABEL
-from tests.support.stages import NOW, Rig, event, label
+from tests.support.records import NOW
+from tests.support.stages import Rig, event, label
 
 WINDOW = 50
 JOIN = {"window": f"{WINDOW}ms", "grace": "0ms", "max_label_lag": "10s"}
@@ -21,7 +22,8 @@ def small_parts():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(ledger, "PAGE", 4)
         patch.setattr(ledger, "_EDGES_BYTES", 20)
-        patch.setattr(window, "MIN_SLOTS", 8)
+        patch.setattr(index, "MIN_SLOTS", 8)
+        patch.setattr(index, "CHUNK", 4)
         patch.setattr(sequencer, "MAX_RELEASE_BYTES", 300)
         yield
 
