@@ -6,25 +6,21 @@ and commits nothing.
 """
 
 import asyncio
-import time
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Mapping
 from typing import Any, Protocol
 
 import faust
 from aiokafka import AIOKafkaConsumer
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
-from aiokafka.errors import NoOffsetForPartitionError
 from faust.app import base
 from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
 
+from pipeline.kafka import fetching
 from pipeline.kafka.clients import Partition
-from pipeline.kafka.runner import Fetch, Fetched
+from pipeline.kafka.fetching import Fetch, Wanted
 from pipeline.kafka.transactions import Membership
-
-FRESH_MS = 5000  # an older word on where a partition ends says nothing of its lag
-VISIBLE_SECONDS = 0.015  # for a commit's markers to reach its partitions
 
 
 class Feeder(Protocol):
@@ -83,10 +79,7 @@ class BatchThread(driver.AIOKafkaConsumerThread):
         return AIOKafkaConsumer(
             group_id=self.app.conf.id,
             partition_assignment_strategy=[RoundRobinPartitionAssignor],
-            isolation_level="read_committed",
-            enable_auto_commit=False,
-            auto_offset_reset="none",  # a gap must be noticed, never skipped
-            **self.app.consumer_options,
+            **fetching.OPTIONS | dict(self.app.consumer_options),
         )
 
 
@@ -108,18 +101,11 @@ class BatchConsumer(driver.Consumer):
             yield tp, ConsumerMessage(*tp, serialized_value_size=0, **fields)
 
     async def start_at(self, offsets: Mapping[Partition, int]) -> None:
-        """Reads these partitions from these offsets, and no others."""
-        await self._thread.call_thread(_start_at, self._thread._ensure_consumer(), offsets)
+        await self._thread.call_thread(fetching.start_at, self._thread._ensure_consumer(), offsets)
 
-    async def fetch(
-        self, wait: float, only: Collection[Partition], awaited: Collection[Partition]
-    ) -> Fetch:
-        """Every partition being read, with its new records. If `only` names some, others wait.
-
-        The `awaited` partitions have just been written to, and get a moment to show it.
-        """
+    async def fetch(self, wanted: Wanted) -> Fetch:
         consumer = self._thread._ensure_consumer()
-        fetch: Fetch = await self._thread.call_thread(_fetch, consumer, wait, only, awaited)
+        fetch: Fetch = await self._thread.call_thread(fetching.fetch, consumer, wanted)
         return fetch
 
     async def seek_to_committed(self) -> Mapping[TP, int]:
@@ -134,47 +120,3 @@ class BatchConsumer(driver.Consumer):
 
 class BatchTransport(driver.Transport):
     Consumer = BatchConsumer
-
-
-async def _start_at(consumer: AIOKafkaConsumer, offsets: Mapping[Partition, int]) -> None:
-    for tp in consumer.assignment():
-        consumer.seek(tp, offsets.get(tp, 0))
-        (consumer.resume if tp in offsets else consumer.pause)(tp)
-
-
-async def _fetch(
-    consumer: AIOKafkaConsumer,
-    wait: float,
-    only: Collection[Partition],
-    awaited: Collection[Partition],
-) -> Fetch:
-    try:
-        found = await consumer.getmany(*only, timeout_ms=0 if awaited else wait * 1000)
-        # What aiokafka had prefetched is older than the last commit. Going on with that alone
-        # would make each hop between stages take two cycles.
-        unseen, deadline = set(awaited), time.monotonic() + VISIBLE_SECONDS
-        while unseen and (left := deadline - time.monotonic()) > 0 and not _is_large(found):
-            for tp, records in (await consumer.getmany(*only, timeout_ms=left * 1000)).items():
-                found.setdefault(tp, []).extend(records)
-                unseen.discard(tp)
-    except NoOffsetForPartitionError:  # a new assignment, which has yet to be recovered
-        return {}
-    fetch: dict[Partition, Fetched] = {}
-    assignment, now = consumer._subscription.subscription.assignment, time.time() * 1000
-    for tp in sorted(assignment.tps):
-        state = assignment.state_value(tp)
-        if state.has_valid_position and not state.paused:
-            is_fresh = state.lso is not None and now - state.timestamp < FRESH_MS
-            lag = max(state.lso - state.position, 0) if is_fresh else None
-            fetch[tp] = Fetched(found.get(tp, []), state.position, lag)
-    # aiokafka asks without a partition whose records we have yet to take. On a backlog, that
-    # request must not sit out the long poll that suits an idle worker.
-    is_behind = any(fetched.lag for fetched in fetch.values())
-    consumer._fetcher._fetch_max_wait_ms = 5 if is_behind else consumer._fetch_max_wait_ms
-    return fetch
-
-
-def _is_large(found: Mapping[Partition, list[Any]]) -> bool:
-    """Whether a fetch is work enough for a cycle, so that waiting for more would gain nothing."""
-    sizes = (len(records) * records[0].serialized_value_size for records in found.values())
-    return sum(sizes) > 1_000_000

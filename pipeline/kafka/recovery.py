@@ -56,8 +56,8 @@ def recover(
         task.load(settings)
     unsaved = {where: range(task.checkpointed, task.offset) for where, task in stages.items()}
     for message in clients.read(settings, unsaved, check):
-        partition, offset = clients.position(message)
-        stages[partition].process(offset, message.value() or b"", replaying=True)
+        partition, _ = clients.position(message)
+        stages[partition].process(clients.raw(message), replaying=True)
     return tasks
 
 

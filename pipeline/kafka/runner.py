@@ -1,10 +1,8 @@
 """The one runner: it gives every stage its transaction, its checkpoints and its recovery."""
 
 import gc
-import logging
 import time
 from collections.abc import Callable, Collection, Mapping
-from typing import NamedTuple
 from uuid import uuid4
 
 import pyarrow as pa
@@ -12,16 +10,18 @@ import pyarrow as pa
 from pipeline import formats
 from pipeline.clock import now_ms
 from pipeline.errors import Refusal
-from pipeline.formats import RawRecord
+from pipeline.kafka import clients
 from pipeline.kafka.clients import Partition
+from pipeline.kafka.fetching import Fetch
 from pipeline.kafka.group import Group
 from pipeline.kafka.recovery import recover
+from pipeline.kafka.relay import Entry, Relay
 from pipeline.kafka.reporter import Reporter
 from pipeline.kafka.tasks import SourceTask, StageTask, Task
 from pipeline.kafka.transactions import Membership, Transactions, Write
-from pipeline.settings import OUTPUTS, ROLES
+from pipeline.settings import INPUTS, OUTPUTS, ROLES
 from pipeline.stages import origins
-from pipeline.stages.batch import Output
+from pipeline.stages.batch import Batch, Output
 from pipeline.stages.clock import IDLE
 from pipeline.stages.intake import Intake, Read
 
@@ -29,28 +29,13 @@ HEARTBEAT = IDLE / 1000  # seconds between reports on sources that are silent
 MAX_DEBT = 3.0  # seconds of work that a recovery of this whole worker may have to replay
 DEBT_PER_COST = 10  # a checkpoint must save this many times what it costs
 
-log = logging.getLogger("weakstream")
-
-
-class Fetched(NamedTuple):
-    """What one fetch found in a partition, which may be nothing."""
-
-    records: list[RawRecord]
-    offset: int
-    """The next to read, past any transaction markers."""
-    lag: int | None
-    """How many offsets remain, if the broker has said so lately."""
-
-
-Fetch = Mapping[Partition, Fetched]
-
 
 class Abandoned(Exception):
     """The assignment ended while its tasks were being recovered."""
 
 
 class Runner:
-    """A cycle is one fetch, `intake` and `advance` over it, then one `commit` of all the output."""
+    """A cycle is `intake` and `advance` over one fetch and what it relays, then one `commit`."""
 
     def __init__(self, group: Group) -> None:
         self._group, self._settings = group, group.settings
@@ -62,10 +47,12 @@ class Runner:
         self._tasks: dict[Partition, Task] = {}
         self._membership = Membership(self._settings.name, -1, "")
         self._writes: list[Write] = []
+        self._entries: list[tuple[Partition, Entry]] = []
+        self.relay = Relay({})
         self._caught_up: list[bool] = []
         self._reported_at = 0.0
         self.just_written: set[Partition] = set()
-        """Our own partitions of the internal logs that the last `commit` wrote to."""
+        """The internal logs that the last `commit` wrote to, and that we must fetch."""
 
     def take_over(
         self, membership: Membership, assigned: Collection[Partition], check: Callable[[], None]
@@ -85,16 +72,21 @@ class Runner:
         self._intake = Intake(self._settings, counts)
         if new := [partition for partition in assigned if partition not in self._tasks]:
             self._tasks |= self._recover(new, counts, check)
+        self.relay = Relay(self._private_logs(counts))
         return {partition: task.offset for partition, task in self._tasks.items()}
 
     def forget(self) -> None:
         """Drops all state, when it may differ from what Kafka has committed."""
-        self._tasks, self._writes = {}, []
+        self._tasks, self._writes, self._entries = {}, [], []
         self._group.reconnect()
 
     def forget_sources(self) -> None:
         """Drops intake's state alone, after a read that it could not finish."""
         self._tasks = {p: task for p, task in self._tasks.items() if isinstance(task, StageTask)}
+
+    @property
+    def partitions(self) -> set[Partition]:
+        return set(self._tasks)
 
     @property
     def until_heartbeat(self) -> float:
@@ -122,34 +114,53 @@ class Runner:
             task = self._tasks[partition]
             assert isinstance(task, StageTask)
             for record in records:
-                self._queue(task.process(record.offset, record.value))
-            task.offset = offset
+                self._queue(task.process(record))
+            task.offset = max(task.offset, offset)
 
     def commit(self, final: bool = False) -> None:
         """Commits the cycle's output with every task's progress. `final` checkpoints them all."""
+        self.relay.end_cycle()
         stages = {p: task for p, task in self._tasks.items() if isinstance(task, StageTask)}
         for due in _due_for_checkpoint(stages.values(), final):
             due.checkpoint()
-        saved = {p: task.checkpointed for p, task in stages.items() if task.saving}
+        saved = {p: task for p, task in stages.items() if task.saving}
         if self._tasks and (metrics := self.reporter.due(self._tasks.values(), final)):
             self._publish("metrics", metrics)
-        self.just_written = stages.keys() & {(w.topic, w.partition) for w in self._writes}
-        if not (self._writes or saved):
+        entries, writes, self._entries, self._writes = self._entries, self._writes, [], []
+        self.just_written = (stages.keys() & dict(entries)) - self.relay.logs
+        if not (entries or writes or saved):
             return  # progress that made no output can wait: doing it again changes nothing
 
-        moved = {p: t for p, t in self._tasks.items() if t.offset != t.committed or p in saved}
-        moved = moved or dict([next(iter(self._tasks.items()))])
-        state = self._settings.topic("state")
-        for task in moved.values():
-            keys, values = zip(*task.changes(), strict=True)
-            self._writes.append(Write(state, values, keys, task.state_partition))
-            task.committed = task.offset
-        writes, self._writes = self._writes, []
-        self._transactions.commit(writes, {p: t.offset for p, t in moved.items()}, self._membership)
+        with self._transactions.begin() as transaction:
+            for log, entry in entries:
+                transaction.append(log, entry)
+            transaction.write(writes)
+            transaction.await_offsets(entry for log, entry in entries if log in self.relay.logs)
+            for stage in stages.values():
+                stage.settle()
+            moved = {p: t for p, t in self._tasks.items() if t.offset != t.committed or p in saved}
+            moved = moved or dict([next(iter(self._tasks.items()))])
+            transaction.write(map(self._progress, moved.values()))
+            transaction.commit({p: task.offset for p, task in moved.items()}, self._membership)
         self.reporter.committed()
-        if saved := {partition: offset for partition, offset in saved.items() if offset}:
-            self._group.trim(saved)
+        if cuts := {p: task.checkpointed for p, task in saved.items() if task.checkpointed}:
+            self._group.trim(cuts)
             gc.collect(1)  # the collector counts objects, and a few can hold a whole fetch
+
+    def _progress(self, task: Task) -> Write:
+        keys, values = zip(*task.changes(), strict=True)
+        task.committed = task.offset
+        return Write(self._settings.topic("state"), values, keys, task.state_partition)
+
+    def _private_logs(self, counts: Mapping[str, int]) -> dict[Partition, int]:
+        """Our internal logs that no other worker writes, each with its end offset."""
+        topic = self._settings.topic
+        if (arrivals := (topic("arrivals"), 0)) not in self._tasks:
+            return {}
+        private = [log for log in self._tasks if log[0] == topic("samples")]
+        if len(self._tasks) == sum(counts[role] for role in (*INPUTS, "arrivals", "samples")):
+            private.append(arrivals)
+        return {log: held.stop for log, held in clients.spans(self._settings, private).items()}
 
     def _recover(
         self, partitions: list[Partition], counts: dict[str, int], check: Callable[[], None]
@@ -172,15 +183,19 @@ class Runner:
         return tasks
 
     def _queue(self, output: Output) -> None:
-        topic = self._settings.topic
         for batch in output.arrivals:
-            self._writes.append(Write(topic("arrivals"), [batch.to_bytes()], partition=0))
+            self._append("arrivals", 0, batch)
         for partition, batch in output.samples:
-            self._writes.append(Write(topic("samples"), [batch.to_bytes()], partition=partition))
+            self._append("samples", partition, batch)
         for role, records in output.records:
             self._publish(role, records)
         if output.began is not None:
             self.reporter.predicted(output.began)
+
+    def _append(self, role: str, partition: int, batch: Batch) -> None:
+        log, entry = (self._settings.topic(role), partition), Entry(batch.to_bytes())
+        self._entries.append((log, entry))
+        self.relay.write(log, entry)
 
     def _publish(self, role: str, records: pa.RecordBatch) -> None:
         values = self._codecs[role].encode(records)

@@ -2,9 +2,10 @@
 
 import json
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from pipeline.errors import Refusal
 from pipeline.kafka.topics import FIRST_LEARN_STATE, INTAKE_STATE, JOIN_STATE
@@ -14,10 +15,11 @@ from pipeline.stages.intake import Source
 from pipeline.stages.store import Change, Store
 
 VERSION = 1  # of everything in the state topic
-PROGRESS = "progress"
+PROGRESS, JOURNAL = "progress", "journal/"
 WAY_OUT = "restore it, or start again with `weakstream reset`"
 
-MAX_UNSAVED_BYTES = 16_000_000
+# Of the log. The join saves only what is new, so little and often; a model is saved whole.
+MAX_UNSAVED_BYTES = {"arrivals": 3_000_000, "samples": 256_000_000}
 MAX_UNSAVED_SECONDS = 60
 
 
@@ -30,6 +32,16 @@ def read_progress(value: bytes) -> dict[str, Any]:
 
 def _progress(**fields: Any) -> bytes:
     return json.dumps({"version": VERSION, **fields}).encode()
+
+
+class Logged(Protocol):
+    """A record of an internal log. One that is relayed has no offset until Kafka has taken it."""
+
+    @property
+    def offset(self) -> int | None: ...
+
+    @property
+    def value(self) -> bytes: ...
 
 
 @dataclass
@@ -57,11 +69,13 @@ class StageTask:
     def __init__(self, role: str, partition: int, make: Callable[[Store, Settings], Stage]) -> None:
         """`role` is that of the log which the stage reads."""
         self.state_partition = JOIN_STATE if role == "arrivals" else FIRST_LEARN_STATE + partition
-        self._make, self.store = make, Store()
+        self._make, self.store, self._most_unsaved = make, Store(), MAX_UNSAVED_BYTES[role]
         self.offset = self.checkpointed = 0
         self.committed: int | None = None
         self._parts: int | None = 0
         self._pending: list[Change] = []
+        self._unsettled: deque[tuple[Logged, Sequence[Any]]] = deque()
+        """The steps that wait for their record's offset, each with its journal."""
         self.debt = self.cost = 0.0
         """Seconds of work that a recovery would replay, and seconds that a checkpoint took."""
         self._unsaved_bytes, self._saved_at = 0, time.monotonic()
@@ -99,12 +113,24 @@ class StageTask:
             if then:
                 self.stage = self._make(self.store, settings)
 
-    def process(self, offset: int, value: bytes, replaying: bool = False) -> Output:
+    def process(self, record: Logged, replaying: bool = False) -> Output:
         started = time.perf_counter()
-        output = self.stage.process(offset, Batch.from_bytes(value), replaying)
+        journal = self.store.get_json(f"{JOURNAL}{record.offset}", []) if replaying else None
+        output = self.stage.process(Batch.from_bytes(record.value), journal)
         self.debt += time.perf_counter() - started
-        self._unsaved_bytes += len(value)
+        self._unsaved_bytes += len(record.value)
+        self._unsettled.append((record, output.journal))
+        self.settle()
         return output
+
+    def settle(self) -> None:
+        """Moves past the steps whose offsets are now known, and files their journals."""
+        while self._unsettled and (offset := self._unsettled[0][0].offset) is not None:
+            if journal := self._unsettled.popleft()[1]:
+                self.store.put_json(f"{JOURNAL}{offset}", journal, urgent=True)
+            self.offset = max(self.offset, offset + 1)
+        if not self._unsaved_bytes:
+            self.checkpointed = self.offset
 
     @property
     def saving(self) -> bool:
@@ -114,12 +140,15 @@ class StageTask:
     @property
     def overdue(self) -> bool:
         waited = time.monotonic() - self._saved_at
-        return self._unsaved_bytes > (0 if waited > MAX_UNSAVED_SECONDS else MAX_UNSAVED_BYTES)
+        return self._unsaved_bytes > (0 if waited > MAX_UNSAVED_SECONDS else self._most_unsaved)
 
     def checkpoint(self) -> None:
         """Saves the stage. The next commit carries the result to Kafka."""
         started = time.perf_counter()
         self.stage.checkpoint()
+        for name in self.store.names(JOURNAL):
+            self.store.delete(name)
+        self._unsettled = deque((record, ()) for record, _ in self._unsettled)
         self._pending += self.store.changes(checkpoint=True)
         self.checkpointed, self.cost = self.offset, time.perf_counter() - started
         self.debt, self._unsaved_bytes, self._saved_at = 0.0, 0, time.monotonic()

@@ -3,11 +3,12 @@
 import time
 from collections.abc import Iterator, Mapping
 
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import KafkaError
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
 
 from pipeline.errors import Refusal
 from pipeline.kafka.clients import TIMEOUT
+from pipeline.kafka.refusals import trying_to
 from pipeline.settings import DAY, HOUR, INTERNAL, MINUTE, ROLES, Settings
 
 # The state topic has a partition for intake, one for the join, then one for each learn task.
@@ -79,10 +80,8 @@ def faults(admin: AdminClient, settings: Settings, replicas: int) -> Iterator[st
 
 def configuration(admin: AdminClient, topic: str) -> Mapping[str, str]:
     resource = ConfigResource(ConfigResource.Type.TOPIC, topic)
-    try:
+    with trying_to(f"read the settings of {topic}"):
         entries = admin.describe_configs([resource], request_timeout=TIMEOUT)[resource].result()
-    except KafkaException as error:
-        raise Refusal(f"cannot read the settings of {topic}: {error.args[0].str()}") from None
     return {key: entry.value for key, entry in entries.items()}
 
 

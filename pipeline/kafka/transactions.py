@@ -1,20 +1,24 @@
 """One worker's Kafka transactions, fenced by its place in the consumer group."""
 
 import struct
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
 from itertools import repeat
 from threading import Thread
 from typing import NamedTuple
 
-from confluent_kafka import Producer, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from pipeline.kafka import clients
 from pipeline.kafka.clients import Partition
+from pipeline.kafka.relay import Entry
 from pipeline.settings import Settings
 
 TIMEOUT = 30  # seconds, after which the broker aborts a transaction
 ANY_PARTITION = -1
+TOO_SLOW = "Kafka did not take the transaction's records in time"
 
 
 class Membership(NamedTuple):
@@ -62,7 +66,6 @@ class Transactions:
                 "transaction.timeout.ms": TIMEOUT * 1000,
                 "queue.buffering.max.messages": 0,  # a cycle's size is bounded by its fetch
                 "queue.buffering.max.kbytes": 2**31 - 1,
-                "delivery.report.only.error": True,
                 "linger.ms": 2,
                 "retry.backoff.ms": 5,
                 # Bootstrapping again drops requests in flight. A new producer follows any error.
@@ -74,25 +77,56 @@ class Transactions:
         producer.init_transactions(clients.TIMEOUT)
         return producer
 
-    def commit(
-        self, writes: Iterable[Write], offsets: Mapping[Partition, int], membership: Membership
-    ) -> None:
-        """Makes all of the writes and offsets visible, or none."""
-        assert self._producer and offsets  # only offsets carry the generation to the broker
+    @contextmanager
+    def begin(self) -> Iterator["Transaction"]:
+        """The block must end by committing."""
+        assert self._producer
         producer, self._producer = self._producer, None
         producer.begin_transaction()
-        produce = producer.produce
+        yield Transaction(producer, self._worker)
+        self._producer = producer
+
+
+class Transaction:
+    def __init__(self, producer: Producer, worker: str) -> None:
+        self._producer, self._worker = producer, worker
+
+    def append(self, log: Partition, entry: Entry) -> None:
+        """Writes to an internal log. The entry gets its offset when Kafka acknowledges it."""
+
+        def delivered(error: KafkaError | None, message: Message) -> None:
+            if error:
+                raise KafkaException(error)
+            entry.offset = message.offset()
+
+        self._producer.produce(log[0], entry.value, None, log[1], on_delivery=delivered)
+
+    def write(self, writes: Iterable[Write]) -> None:
+        produce = self._producer.produce
         for topic, values, keys, partition in writes:
             for value, key in zip(values, keys or repeat(None), strict=False):
                 produce(topic, value, key, partition)
+
+    def await_offsets(self, entries: Iterable[Entry]) -> None:
+        """Waits for these appended entries alone; the rest may still be on its way."""
+        deadline = time.monotonic() + TIMEOUT
+        for entry in entries:
+            while entry.offset is None:
+                if (left := deadline - time.monotonic()) <= 0:
+                    raise TimeoutError(TOO_SLOW)
+                self._producer.poll(left)
+
+    def commit(self, offsets: Mapping[Partition, int], membership: Membership) -> None:
+        """Makes all of the writes and offsets visible, or none."""
+        assert offsets  # only they carry the generation to the broker
         # Every record is in its log before the broker checks the generation. So a later owner,
         # who waits for the transactions that are open there, cannot miss this one.
-        if producer.flush(TIMEOUT):
-            raise TimeoutError("Kafka did not take the transaction's records in time")
+        if self._producer.flush(TIMEOUT):
+            raise TimeoutError(TOO_SLOW)
         done = [TopicPartition(*where, offset, self._worker) for where, offset in offsets.items()]
-        _in_time(lambda: producer.send_offsets_to_transaction(done, membership.to_bytes(), TIMEOUT))
+        producer, generation = self._producer, membership.to_bytes()
+        _in_time(lambda: producer.send_offsets_to_transaction(done, generation, TIMEOUT))
         producer.commit_transaction(TIMEOUT)
-        self._producer = producer
 
 
 def _in_time(call: Callable[[], None]) -> None:

@@ -14,13 +14,14 @@ from confluent_kafka import KafkaError, KafkaException
 from pipeline.errors import Outage, Refusal
 from pipeline.kafka.clients import Partition
 from pipeline.kafka.faust_batches import BatchApp, BatchConsumer
+from pipeline.kafka.fetching import Fetch, Wanted
 from pipeline.kafka.group import Group
-from pipeline.kafka.runner import Abandoned, Fetch, Runner
+from pipeline.kafka.runner import Abandoned, Runner
 from pipeline.kafka.transactions import Membership
 from pipeline.settings import INPUTS, ROLES
 
 AGENTS = {"intake": INPUTS, "join": ("arrivals",), "learn": ("samples",)}
-RETRY_SECONDS = 1.0
+RETRY_SECONDS, BRIEF_SECONDS = 1.0, 0.02
 MAX_LAG = 100  # offsets of an internal partition, each up to a megabyte
 PERMANENT = {  # trying again would fail again
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
@@ -53,7 +54,7 @@ class Worker:
         """The assignment that the runner's tasks are for."""
         self._failure: BaseException | None = None
         self._paused = False
-        self._backed_up: list[Partition] = []
+        self._backed_up = False
         self._stop = threading.Event()
         self._committing = asyncio.Lock()
         self._undone, self._done = 0, asyncio.Event()
@@ -107,11 +108,13 @@ class Worker:
         return agent
 
     async def next_events(self, consumer: BatchConsumer) -> list[Fetch]:
-        """Commits what the agents made of the last fetch, then fetches again."""
+        """Relays what the agents made of the last fetch, commits it all, and fetches again."""
         try:
             if self._undone > 0:
                 await self._done.wait()
             async with self._committing:
+                if self._ready and (relayed := self._runner.relay.take()):
+                    return self._share_out(relayed)
                 if self._ready:
                     await self._commit()
             if self._paused:
@@ -121,9 +124,8 @@ class Worker:
                 await asyncio.sleep(0.05)
             elif self._ready is not assigned:
                 await self._recover(assigned, consumer)
-            else:
-                wait, awaited = self._runner.until_heartbeat, self._runner.just_written
-                fetch = await consumer.fetch(wait, self._backed_up, awaited)
+            elif not self._runner.relay.has_more:
+                fetch = await self._fetch(consumer)
                 if self._ready is assigned:
                     return self._share_out(fetch)
         except OffsetOutOfRangeError as error:  # recovery will say what was lost, if anything
@@ -132,15 +134,25 @@ class Worker:
             self._fail(error)
         return []
 
-    def _share_out(self, fetch: Fetch) -> list[Fetch]:
-        lag = Counter[str]()
-        for (topic, _), fetched in fetch.items():
-            lag[self._roles[topic]] += fetched.lag or 0
+    async def _fetch(self, consumer: BatchConsumer) -> Fetch:
+        runner, relay = self._runner, self._runner.relay
+        read, held = runner.partitions - relay.logs, set[Partition]()
+        if self._backed_up:
+            held = {partition for partition in read if self._roles[partition[0]] in INPUTS}
+        wait = BRIEF_SECONDS if held else runner.until_heartbeat
+        fetch = await consumer.fetch(Wanted(read - held, held, runner.just_written, wait))
+        lag = Counter({self._roles[topic]: 0 for topic, _ in relay.logs})
+        for partition, fetched in fetch.items():
+            lag[self._roles[partition[0]]] += fetched.lag or 0
+            relay.read_to(partition, fetched.offset)
         self.reporter.lag = dict(lag)
-        self.reporter.beat("running")
         # Back-pressure: input stays in its own topics while our later stages are far behind.
-        internal = {p: f.lag or 0 for p, f in fetch.items() if self._roles[p[0]] not in INPUTS}
-        self._backed_up = list(internal) if max(internal.values(), default=0) > MAX_LAG else []
+        lags = (f.lag or 0 for p, f in fetch.items() if self._roles[p[0]] not in INPUTS)
+        self._backed_up = relay.catching_up or max(lags, default=0) > MAX_LAG
+        return fetch
+
+    def _share_out(self, fetch: Fetch) -> list[Fetch]:
+        self.reporter.beat("running")
         shares = (
             {partition: f for partition, f in fetch.items() if self._roles[partition[0]] in roles}
             for roles in AGENTS.values()
@@ -168,7 +180,7 @@ class Worker:
             self._start_over(error)
             await asyncio.sleep(RETRY_SECONDS)
         else:
-            self._ready, self._backed_up = assigned, []
+            self._ready, self._backed_up = assigned, False
             log.info("Running %d tasks, ready in %.1f s", len(offsets), time.monotonic() - started)
 
     async def _commit(self, final: bool = False) -> None:
@@ -219,8 +231,5 @@ class Worker:
             "rebalance_timeout_ms": 6 * session,
             "request_timeout_ms": 7 * session,
             "max_poll_interval_ms": 3_600_000,  # a long recovery polls nothing
-            "max_partition_fetch_bytes": 2 * 2**20,
-            "fetch_max_bytes": 4 * 2**20,
-            "fetch_max_wait_ms": 1000,
             "metadata_max_age_ms": 60_000,
         } | self._group.consumer_options()

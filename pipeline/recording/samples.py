@@ -33,7 +33,7 @@ def replay_samples(
             )
         for record in _records(recording, track):
             if record.offset >= task.checkpointed:
-                output = task.process(record.offset, record.value, record.offset < task.offset)
+                output = task.process(record, replaying=record.offset < task.offset)
                 for role, batch in output.records:
                     if role in counts:
                         counts[role] += len(batch)

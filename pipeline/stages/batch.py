@@ -80,13 +80,15 @@ class Output:
     """Public records, each batch with its topic's role."""
     began: int | None = None
     """If there are predictions, the wall time at which intake read their events."""
+    journal: Sequence[Any] = ()
+    """Decisions, as JSON values, that a replay of this step must follow."""
 
 
 class Stage(Protocol):
     """A stage with state, which it keeps in a `Store`."""
 
-    def process(self, offset: int, batch: Batch, replaying: bool = False) -> Output:
-        """Handles the log's next record. When replaying, its output was already committed."""
+    def process(self, batch: Batch, journal: Sequence[Any] | None = None) -> Output:
+        """Handles the log's next record. A replay is given the journal that was committed."""
 
     def checkpoint(self) -> None:
         """Puts in the store all that a new instance needs to go on from here."""

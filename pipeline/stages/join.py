@@ -1,6 +1,7 @@
 """Join: orders arrivals by event time, gives each label its event, and routes both to a model."""
 
 from collections import Counter
+from collections.abc import Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -54,7 +55,7 @@ class Join:
         self._counts = Counter[str](store.get_json("counts", {}))
         self._letters: list[dict[str, Any]] = []
 
-    def process(self, offset: int, batch: Batch, replaying: bool = False) -> Output:
+    def process(self, batch: Batch, journal: Sequence[Any] | None = None) -> Output:
         clock, window, output = self._clock, self._window, Output()
         kinds = batch.rows["kind"].to_numpy()
         clock.hear(batch.header, has_events=EVENT in kinds)

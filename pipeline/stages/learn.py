@@ -1,6 +1,7 @@
 """Learn: each stream's model predicts an event, maybe asks about it, and learns its label."""
 
 from base64 import b64encode
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -23,12 +24,11 @@ class Learn:
     """Owns the models of one samples partition."""
 
     def __init__(self, store: Store, settings: Settings) -> None:
-        self._store = store
         self.models = Models(store, settings)
         self._inquiry = Inquiry(store, settings.queries, self.models)
         self._published = Published(store)
 
-    def process(self, offset: int, batch: Batch, replaying: bool = False) -> Output:
+    def process(self, batch: Batch, journal: Sequence[Any] | None = None) -> Output:
         output, inquiry = Output(), self._inquiry
         inquiry.begin(batch.header["wall"], batch.header["expired_before"])
         self._published.expire(batch.header["expired_before"])
@@ -43,7 +43,11 @@ class Learn:
         if len(rows):
             asked = self._run(rows, batch.header["time"], batch.header["wall"], output)
             output.began = batch.header["wall"] if output.records else None
-        inquiry.ask(self._as_committed(offset, asked, replaying))
+        if journal is None:
+            output.journal = asked
+        else:
+            asked = self._as_committed(asked, [Query(*query) for query in journal])
+        inquiry.ask(asked)
         if len(labels):
             inquiry.close_labelled(labels)
             self._score(labels)
@@ -53,8 +57,6 @@ class Learn:
     def checkpoint(self) -> None:
         for part in (self.models, self._inquiry, self._published):
             part.checkpoint()
-        for name in self._store.names("journal/"):
-            self._store.delete(name)
 
     def metrics(self) -> list[dict[str, Any]]:
         return self.models.metrics()
@@ -109,14 +111,8 @@ class Learn:
             models, turns, rows.select(["ticket", "features"]), records, predicted, time
         )
 
-    def _as_committed(self, offset: int, asked: list[Query], replaying: bool) -> list[Query]:
-        """Journals a step's queries. A replay follows the journal, even if its scores differ."""
-        name = f"journal/{offset}"
-        if not replaying:
-            if asked:
-                self._store.put_json(name, asked, urgent=True)
-            return asked
-        committed = [Query(*query) for query in self._store.get_json(name, [])]
+    def _as_committed(self, asked: list[Query], committed: list[Query]) -> list[Query]:
+        """A replay keeps to the queries that were published, even if its scores differ."""
         made, wanted = ({(q.ticket, q.position): q for q in group} for group in (asked, committed))
         for phantom in (query for key, query in made.items() if key not in wanted):
             self.models[phantom.stream].active.release(phantom.ticket)

@@ -40,7 +40,7 @@ class LocalPipeline:
         self.intake = Intake(settings, dict.fromkeys(INPUTS, 1))
         self.join = Join(Store(), settings, partitions=1)
         self.learn = Learn(Store(), settings)
-        self._wall = self._offset = self._unsaved_bytes = 0
+        self._wall = self._unsaved_bytes = 0
 
     def feed(
         self, inputs: Mapping[str, pa.RecordBatch | Sequence[RawRecord]], wall: int
@@ -78,9 +78,8 @@ class LocalPipeline:
         return records
 
     def _step(self, stage: Join | Learn, batch: Batch) -> Output:
-        self._offset += 1
         self._unsaved_bytes += batch.rows.get_total_buffer_size()
-        return stage.process(self._offset, batch)
+        return stage.process(batch)
 
 
 def warm_up(settings: Settings) -> None:

@@ -25,7 +25,7 @@ def violations(deployment, traffic):
     joined, positions, seen = Counter(), {}, Counter()
     for message in deployment.messages("samples"):
         batch = Batch.from_bytes(message.value())
-        output = stages[message.partition()].process(message.offset(), batch)
+        output = stages[message.partition()].process(batch)
         expected += [records for role, records in output.records if role == "predictions"]
         columns = (batch.rows[name].to_pylist() for name in ("kind", "stream", "id"))
         for kind, stream, id_ in zip(*columns, strict=True):

@@ -23,9 +23,9 @@ from tests.support.deployment import Deployment, eventually
 
 MOMENTS = ("mid-transaction", "after-send_offsets_to_transaction", "after-commit_transaction")
 FAULTS = (
-    "add_worker",
-    "kill_in_transaction",
+    "kill_in_transaction",  # these two first, while a lone worker relays both logs
     "kill_in_checkpoint",
+    "add_worker",
     "freeze",
     "kill_in_recovery",
     "kill_at_random",

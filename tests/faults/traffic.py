@@ -7,7 +7,7 @@ from contextlib import closing
 import numpy as np
 from confluent_kafka import Consumer, TopicPartition
 
-from tests.support.broker import QUIET
+from pipeline.kafka.clients import QUIET
 
 STREAMS = ("north", "south", "east")
 START, DELAY = 1_700_000_000_000, 100

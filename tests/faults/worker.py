@@ -28,9 +28,10 @@ class Trapped:
     def __init__(self, settings, options):
         plain = {key: value for key, value in options.items() if "transaction" not in key}
         self.real = make_producer(settings, options if TRANSACTIONAL else plain)
-        self.flush, self.state, self.has_output = self.real.flush, settings.topic("state"), False
+        self.flush, self.poll = self.real.flush, self.real.poll
+        self.state, self.has_output = settings.topic("state"), False
 
-    def produce(self, topic, value, key, partition):
+    def produce(self, topic, value, key, partition, **delivery):
         if topic != self.state:
             self.has_output |= topic.endswith("predictions")
         elif key.startswith(("figures/", "payloads/")):
@@ -38,7 +39,7 @@ class Trapped:
         elif self.has_output:
             self.has_output = False
             reach("mid-transaction", self.flush)
-        self.real.produce(topic, value, key, partition)
+        self.real.produce(topic, value, key, partition, **delivery)
 
     def __getattr__(self, name):
         def call(*arguments):

@@ -15,13 +15,15 @@ import numpy as np
 
 import learners
 from learners.encoder.network import Network
+from pipeline.kafka.relay import Entry
 from pipeline.kafka.tasks import SourceTask, StageTask
 from pipeline.settings import INPUTS, Settings
 from pipeline.stages.intake import Intake, Read, Source
 from pipeline.stages.join import Join
 from pipeline.stages.learn import Learn
 from schemas import Record, as_dicts
-from tests.support.stages import NOW, event, label
+from tests.support.records import NOW
+from tests.support.stages import event, label
 
 EVENTS = 4500  # fills a page of published classes
 
@@ -63,8 +65,7 @@ class Story:
             for role, batch in batches + [("samples", b) for _, b in output.samples]:
                 task = self.tasks[role]
                 value = self.logs[f"{role}/{task.offset}"] = batch.to_bytes()
-                outputs.append(task.process(task.offset, value))
-                task.offset += 1
+                outputs.append(task.process(Entry(value, task.offset)))
         for role, task in (self.sources | self.tasks).items():
             self.state |= {f"{role}/{key}": value for key, value in task.changes()}
         return published

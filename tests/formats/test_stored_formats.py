@@ -10,6 +10,7 @@ import pytest
 import learners
 from learners.encoder import open_encoder
 from pipeline.errors import Refusal
+from pipeline.kafka.relay import Entry
 from pipeline.kafka.tasks import read_progress
 from pipeline.stages.intake import Source
 from tests.formats.story import PROBES, Story, features
@@ -47,7 +48,7 @@ def recovered(archive, kind):
         log = under(archive, f"{kind}/logs/{role}/")
         assert log
         for offset in range(task.checkpointed, task.offset):
-            task.process(offset, log[str(offset)], replaying=True)
+            task.process(Entry(log[str(offset)], offset), replaying=True)
         task.adopt(story.settings)
     return story
 

@@ -8,20 +8,16 @@ import signal
 import sys
 import time
 from collections import Counter
-from contextlib import closing
 
 import avro.io
 import avro.schema
 import numpy as np
 import pytest
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka import TopicPartition
 
 import learners
-from pipeline.kafka import clients
 from pipeline.kafka.group import Group
-from pipeline.kafka.transactions import Membership, Transactions, Write
 from schemas import Record
-from tests.support.broker import QUIET
 from tests.support.deployment import eventually
 from tests.support.stages import event, label
 
@@ -133,8 +129,8 @@ def test_a_stage_that_raises_stops_the_worker_and_its_batch_is_not_skipped(deplo
     code = """
 from pipeline.stages.learn import Learn
 process = Learn.process
-def fail(self, offset, batch, replaying=False):
-    output = process(self, offset, batch, replaying)
+def fail(self, batch, journal=None):
+    output = process(self, batch, journal)
     assert "boom" not in batch.rows["stream"].to_pylist(), "a bug"
     return output
 Learn.process = fail"""
@@ -142,6 +138,27 @@ Learn.process = fail"""
     assert pipeline.read("predictions") == []
     pipeline.start()
     assert ids(pipeline.wait_for("predictions", 10)) == list(range(10))
+
+
+def test_a_lone_worker_predicts_in_the_transaction_that_reads_the_event(deploy, tmp_path):
+    pipeline = deploy(learner=MPART)
+    run_through(pipeline, range(10))  # so that its logs do not start empty
+    code = f"""
+from pipeline.kafka.transactions import Transaction
+append, commit, rows = Transaction.append, Transaction.commit, []
+def note(self, log, entry):
+    rows.extend([log[0].split("-")[1]] * (b"needle" in entry.value))
+    append(self, log, entry)
+def tell(self, *arguments):
+    print(*rows, file=open({str(tmp_path / "commits")!r}, "a"))
+    rows.clear()
+    commit(self, *arguments)
+Transaction.append, Transaction.commit = note, tell"""
+    pipeline.start(patched(code))
+    for n, id_ in enumerate(("10", "11", "needle"), 10):
+        pipeline.send("features", [event(id_, n)])
+        pipeline.wait_for("predictions", n + 1)
+    assert "arrivals samples" in (tmp_path / "commits").read_text().splitlines()
 
 
 def test_a_rebalance_during_recovery_restarts_it(deploy, tmp_path):
@@ -292,48 +309,3 @@ def test_an_internal_topic_that_would_lose_data_is_refused(deploy, role, config,
     pipeline.create(role, 4, **config)
     message = refusal(pipeline.start())
     assert pipeline.topic(role) in message and cause in message
-
-
-def test_reading_ends_at_a_marker_and_at_an_aborted_batch(deploy):
-    pipeline = deploy()
-    pipeline.create("features")
-    topic = pipeline.topic("features")
-    options = {"bootstrap.servers": pipeline.broker.bootstrap, "transactional.id": pipeline.name}
-    producer = Producer(options | QUIET)
-    producer.init_transactions(30)
-    for value, end in (
-        (b"kept", producer.commit_transaction),
-        (b"not", producer.abort_transaction),
-    ):
-        producer.begin_transaction()
-        producer.produce(topic, value)
-        producer.flush()
-        end()
-        held = clients.spans(pipeline.settings, [(topic, 0)])
-        assert [message.value() for message in clients.read(pipeline.settings, held)] == [b"kept"]
-
-
-def test_only_the_groups_current_generation_can_commit(deploy):
-    pipeline = deploy()
-    pipeline.create("features")
-    pipeline.create("predictions")
-    options = {"bootstrap.servers": pipeline.broker.bootstrap, "group.id": pipeline.name}
-    with closing(Consumer(options | QUIET)) as consumer:
-        consumer.subscribe([pipeline.topic("features")])
-        eventually(lambda: consumer.poll(0.1) or consumer.assignment())
-        current = Membership(pipeline.name, 1, consumer.memberid())
-        assert current.to_bytes() == consumer.consumer_group_metadata()
-
-        transactions = Transactions(pipeline.settings, pipeline.name)
-
-        def commit(value, membership):
-            transactions.open()
-            writes = [Write(pipeline.topic("predictions"), [value])]
-            transactions.commit(writes, {(pipeline.topic("features"), 0): 0}, membership)
-
-        with pytest.raises(KafkaException) as refused:
-            commit(b"stale", current._replace(generation=0))
-        assert refused.value.args[0].code() == KafkaError.ILLEGAL_GENERATION
-        commit(b"current", current)
-    assert [m.value() for m in eventually(lambda: pipeline.messages("predictions"))] == [b"current"]
-    assert len(pipeline.messages("predictions", "read_uncommitted")) == 2

@@ -12,7 +12,8 @@ from pipeline import formats, limits
 from pipeline.errors import Refusal
 from pipeline.stages.batch import Batch
 from schemas import AvroCodec, Record
-from tests.support.stages import Raw, Rig, event, label
+from tests.support.records import Raw
+from tests.support.stages import Rig, event, label
 
 KAFKA_LIMIT = 1_000_000
 
@@ -22,7 +23,7 @@ def avro(*events):
 
 
 def raw(*values):
-    return [Raw(offset + 10, value) for offset, value in enumerate(values)]
+    return [Raw(value, offset=offset + 10) for offset, value in enumerate(values)]
 
 
 def test_a_bad_record_is_dead_lettered_a_tombstone_counted_and_the_rest_go_on():
@@ -127,7 +128,8 @@ import resource
 from pipeline.settings import INPUTS, Settings
 from pipeline.stages.intake import Intake, Read, Source
 from schemas import Record
-from tests.support.stages import NOW, Raw
+from tests.support.records import NOW
+from tests.support.records import Raw
 
 billion, start = b"\\x80\\xa8\\xd6\\xb9\\x07", b'{"id": "a", "timestamp": 1, "features": '
 hostile = {
@@ -138,7 +140,7 @@ resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 for wire, values in hostile.items():
     intake = Intake(Settings.of(topics={"format": wire}), dict.fromkeys(INPUTS, 1))
-    records = [Raw(offset, value) for offset, value in enumerate(values)]
+    records = [Raw(value, offset=offset) for offset, value in enumerate(values)]
     [(_, letters)] = intake.process([Read(Source("features", 0), records, True)], NOW).records
     assert len(letters) == len(values)
 """

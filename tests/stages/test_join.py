@@ -4,7 +4,8 @@ import pytest
 
 from pipeline.stages.join import Join
 from schemas import AvroCodec, Record
-from tests.support.stages import NOW, WALL, Rig, event, label
+from tests.support.records import NOW
+from tests.support.stages import WALL, Rig, event, label
 
 SECOND, HOUR, DAY = 1000, 3_600_000, 86_400_000
 TIGHT = {"window": "1s", "grace": "0s", "max_label_lag": "1h"}

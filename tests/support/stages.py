@@ -1,6 +1,7 @@
 """The stages under a test's control: any partitions, any wall time, and crashes."""
 
-from collections import defaultdict, namedtuple
+import json
+from collections import defaultdict
 
 from pipeline.settings import INPUTS, Settings
 from pipeline.stages.batch import EVENT, KIND_NAMES, LABEL, Batch, unpack_features
@@ -12,7 +13,6 @@ from schemas import Record, as_dicts
 from tests.support.records import NOW
 
 WALL = NOW + 20 * 86_400_000  # the stream is a recording, so its time may run fast
-Raw = namedtuple("Raw", "offset value timestamp key headers", defaults=(0, None, ()))
 
 
 def event(id_, time, features=(1.0, 2.0), **more):
@@ -27,20 +27,20 @@ class Host:
     """One stage with a log and a state topic, kept as the runner keeps them."""
 
     def __init__(self, make):
-        self.make, self.topic, self.log, self.saved = make, {}, [], 0
+        self.make, self.topic, self.log, self.unsaved = make, {}, [], []
         self.restart()
 
     def process(self, batch):
-        self.log.append(batch.to_bytes())
-        output = self.stage.process(len(self.log) - 1, Batch.from_bytes(self.log[-1]))
-        self.topic.update(self.store.changes(checkpoint=False))
+        self.log.append(value := batch.to_bytes())
+        output = self.stage.process(Batch.from_bytes(value))
+        self.unsaved.append((value, json.dumps(output.journal)))
         return output
 
     def checkpoint(self):
         self.stage.checkpoint()
         changes = self.store.changes(checkpoint=True)
         self.topic.update(changes)
-        self.saved = len(self.log)
+        self.unsaved.clear()
         assert self.store.shipped == sum(value is not None for value in self.topic.values())
         return changes
 
@@ -49,8 +49,8 @@ class Host:
         for key, value in self.topic.items():
             self.store.restore(key, value)
         self.stage = self.make(self.store)
-        for offset in range(self.saved, len(self.log)):
-            self.stage.process(offset, Batch.from_bytes(self.log[offset]), replaying=True)
+        for value, journal in self.unsaved:
+            self.stage.process(Batch.from_bytes(value), json.loads(journal))
 
 
 class Rig:
