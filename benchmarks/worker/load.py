@@ -2,7 +2,8 @@
 
 import time
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,8 @@ import psutil
 import pyarrow as pa
 from confluent_kafka import Consumer, TopicPartition
 
+from pipeline.kafka.clients import QUIET
 from schemas import Record
-from tests.support.broker import QUIET
 from tests.support.deployment import WEAKSTREAM, Deployment
 
 START = 1_700_000_000_000
@@ -47,17 +48,26 @@ class Load:
         labels = Record.LABEL.columns(**common, timestamp=known, label=np.array(["no", "yes"])[y])
         return features, labels.filter(rng.random(len(y)) < self.labelled)
 
+    def encoded(self, deployment, start, stop):
+        """Each record's topic, value, key and time. A join in Quix Streams needs the id as key."""
+        found = []
+        for role, batch in zip(("features", "labels"), self.records(start, stop), strict=True):
+            columns = batch["id"].to_pylist(), batch["timestamp"].to_pylist()
+            found += zip(
+                repeat(deployment.topic(role)), deployment.codec(role).encode(batch), *columns
+            )
+        return found
+
     def send(self, deployment, start, stop):
-        """Keyed by id, as a join in Quix Streams needs."""
         step = 400_000 // self.width
         for first in range(start, stop, step):
-            batches = self.records(first, min(first + step, stop))
-            for role, batch in zip(("features", "labels"), batches, strict=True):
-                topic, values = deployment.topic(role), deployment.codec(role).encode(batch)
-                stamps, keys = batch["timestamp"].to_pylist(), batch["id"].to_pylist()
-                for value, key, stamp in zip(values, keys, stamps, strict=True):
-                    deployment.producer.produce(topic, value, key, timestamp=stamp)
-            deployment.producer.flush()
+            produce(deployment, self.encoded(deployment, first, min(first + step, stop)))
+
+
+def produce(deployment, records):
+    for topic, value, key, stamp in records:
+        deployment.producer.produce(topic, value, key, timestamp=stamp)
+    deployment.producer.flush()
 
 
 @contextmanager
@@ -126,7 +136,7 @@ def drain(broker, load, program=WEAKSTREAM, workers=1):
 
 def net_cost(broker, load, program=WEAKSTREAM, workers=1):
     """The same less start-up, which is what 200 events cost."""
-    tiny = Load(**vars(load) | {"events": 200, "streams": min(load.streams, 8)})
+    tiny = replace(load, events=200, streams=min(load.streams, 8))
     drain(broker, tiny, program)  # compiles whatever is not cached yet
     start, whole = (drain(broker, each, program, workers) for each in (tiny, load))
     return Reading(load.events, whole.cpu - start.cpu, whole.wall - start.wall, whole.memory)

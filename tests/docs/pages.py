@@ -16,7 +16,6 @@ NOT_RUN = {
     "kubectl ": "CI has no cluster; tests/deploy validates the manifests",
     "python -m venv peers": "it installs the peers",
     "python -m benchmarks.worker peers": "it needs those peers",
-    "python -m benchmarks.worker": "it has no small size yet",
 }
 RUN_ELSEWHERE = {
     "pip install .": "tests/test_packaging.py",
