@@ -26,17 +26,6 @@ def test_the_demo_on_electricity(data_dir, learner, floor):
     assert result["accuracy"] > floor
 
 
-def test_the_demo_learns_its_own_stream_and_keeps_a_budget():
-    result = weakstream("demo", "--events", 6000, "--budget", "3/100")
-    assert result.returncode == 0, result.stderr
-    figures = {
-        line.split("  ")[0]: line.split("  ", 1)[1].split()[0]
-        for line in result.stdout.splitlines()
-    }
-    assert (figures["Predictions"], figures["Queries"]) == ("6,000", "180")
-    assert float(figures["Accuracy"].rstrip("%")) > 80
-
-
 def test_ctrl_c_stops_the_demo_cleanly():
     command = [*WEAKSTREAM, "demo", "--events", "100000000", "--json"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

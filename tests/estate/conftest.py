@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.estate.support import StandInRegistry
+from tests.support.registry import StandInRegistry
 
 
 @pytest.fixture

@@ -8,10 +8,7 @@ import fastavro
 from pipeline import formats
 from pipeline.settings import Settings
 from schemas import as_dicts
-from tests.support.records import NOW as NOW
 from tests.support.records import Raw
-from tests.support.registry import StandInRegistry as StandInRegistry
-from tests.support.settings import setting_names as setting_names
 
 
 def record(name, **fields):

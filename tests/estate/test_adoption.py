@@ -20,8 +20,9 @@ from pipeline.errors import Refusal
 from pipeline.kafka import inspection
 from pipeline.settings import HOUR, Settings
 from schemas import Record
-from tests.estate.support import NOW, Raw, as_json, avro, logical, record
+from tests.estate.support import as_json, avro, logical, record
 from tests.support.deployment import eventually
+from tests.support.records import NOW, Raw
 
 PART = record(
     "Part",

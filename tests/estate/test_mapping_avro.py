@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from pipeline.errors import Refusal
 from pipeline.mapping.writer import Writer
-from tests.estate.support import NOW, Raw, avro, logical, read, record
+from tests.estate.support import avro, logical, read, record
+from tests.support.records import NOW, Raw
 
 MOMENT = datetime.fromtimestamp(NOW / 1000, UTC)
 ID = UUID("7f800001-ffff-4fff-8000-0000000000ff")  # whose first word is a signalling NaN

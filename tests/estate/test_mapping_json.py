@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from pipeline import formats
 from pipeline.settings import Settings
-from tests.estate.support import NOW, Raw, as_json, read
+from tests.estate.support import as_json, read
+from tests.support.records import NOW, Raw
 
 
 def features(rows):

@@ -16,8 +16,10 @@ from pipeline import formats
 from pipeline.errors import Outage, Refusal
 from pipeline.settings import Settings
 from schemas import AvroCodec, Record, as_dicts
-from tests.estate.support import Raw, StandInRegistry, avro, logical, read, record
+from tests.estate.support import avro, logical, read, record
 from tests.support.deployment import eventually
+from tests.support.records import Raw
+from tests.support.registry import StandInRegistry
 
 OLD = record("Part", serial="string", heat="float")
 NEW = record("Part", note="bytes", heat="double", serial="long", wear=["null", "int"])

@@ -14,8 +14,9 @@ from pipeline.kafka import clients
 from pipeline.settings import INPUTS, Settings
 from schemas import Record
 from tests.estate.secured import KEY_PASSWORD, PASSWORD, USER, SecuredBroker, certify
-from tests.estate.support import NOW, StandInRegistry
 from tests.support.deployment import Deployment
+from tests.support.records import NOW
+from tests.support.registry import StandInRegistry
 
 SECURITY_PAGE = Path(__file__).parents[2] / "docs" / "security.md"
 CODECS = ("none", "gzip", "snappy", "lz4", "zstd")

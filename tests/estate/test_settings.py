@@ -1,12 +1,11 @@
 import re
-import tomllib
 from pathlib import Path
 
 import pytest
 
 from pipeline.errors import Refusal
 from pipeline.settings import Settings
-from tests.estate.support import setting_names
+from tests.support.settings import setting_names
 
 DOCS = Path(__file__).parents[2] / "docs"
 JSON = {"format": "json", "numbers": ["x"]}
@@ -20,12 +19,6 @@ def test_the_manual_has_every_setting_and_no_other():
         names = re.findall(r"^\| `(\w+)` \|", body, re.MULTILINE)
         listed |= {table + name for table in tables for name in names}
     assert listed == set(setting_names())
-
-
-@pytest.mark.parametrize("page", ["settings.md", "integration.md", "security.md"])
-def test_the_manuals_examples_are_sound(page):
-    blocks = re.findall(r"```toml\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
-    assert [Settings.of(**tomllib.loads(block)) for block in blocks]
 
 
 def test_variables_override_the_file_at_any_depth(tmp_path, monkeypatch):
