@@ -143,15 +143,13 @@ class JsonCodec(Codec):
 
 def as_dicts(batch: pa.RecordBatch) -> list[dict[str, Any]]:
     """The batch's records as plain Python values."""
-    names = batch.schema.names
-    return [dict(zip(names, row)) for row in zip(*map(_as_list, batch.columns))]  # noqa: B905
-
-
-def _as_list(column: pa.Array) -> list[Any]:
-    values: list[Any] = column.to_pylist()
-    if pa.types.is_map(column.type) and column.null_count < len(column):
-        return [pairs if pairs is None else dict(pairs) for pairs in values]
-    return values
+    rows: list[dict[str, Any]] = batch.to_pylist()
+    for field in batch.schema:
+        if pa.types.is_map(field.type) and batch[field.name].null_count < len(rows):
+            for row in rows:
+                if row[field.name] is not None:
+                    row[field.name] = dict(row[field.name])
+    return rows
 
 
 def _column(field: pa.Field, values: list[Any]) -> pa.Array:
