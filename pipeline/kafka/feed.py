@@ -8,6 +8,7 @@ from confluent_kafka import KafkaError, TopicPartition
 
 from pipeline.errors import Refusal
 from pipeline.kafka import clients
+from pipeline.kafka.clients import Partition
 from pipeline.kafka.refusals import trying_to
 from pipeline.settings import Settings
 
@@ -28,6 +29,7 @@ class Feed:
         self._roles = {settings.topic(role): role for role in roles}
         admin = clients.admin(settings)
         self._behind = {p for topic in self._roles for p in clients.partitions(admin, topic)}
+        self._ends: dict[Partition, int] = {}
         reading = {"enable.partition.eof": True, "auto.offset.reset": "earliest"}
         self._consumer = clients.consumer(settings, reading | {"fetch.wait.max.ms": 250})
         # If 0 is gone, it resets. A new client takes half a second to look up OFFSET_BEGINNING.
@@ -35,21 +37,24 @@ class Feed:
 
     @property
     def caught_up(self) -> bool:
+        """Whether the last poll finished a lap of the partitions. The next begins another."""
         return not self._behind
 
     def poll(self, seconds: float) -> list[Item]:
         """What arrives in this time, which may be nothing."""
+        if self.caught_up:
+            self._ends.clear()
         items = []
         for message in clients.consume(self._consumer, 2000, seconds):
             error = message.error()
             if error and error.code() != KafkaError._PARTITION_EOF:
                 raise Refusal(f"cannot read from Kafka: {error.str()}")
-            partition, _ = clients.position(message)
-            if error:
+            partition, offset = clients.position(message)
+            if error or offset + 1 >= self._end(partition):
                 self._behind.discard(partition)
-                continue
-            self._behind.add(partition)
-            if (value := message.value()) is not None:
+            else:
+                self._behind.add(partition)
+            if not error and (value := message.value()) is not None:
                 role = self._roles[partition[0]]
                 items.append(Item(role, message.key(), message.timestamp()[1], value))
         return items
@@ -63,11 +68,18 @@ class Feed:
                 heard_at = time.monotonic()
             elif time.monotonic() - heard_at > PATIENCE:
                 raise Refusal(f"Kafka has stopped sending {', '.join(self._roles)}")
-            if self.caught_up and len(items) < 1000:
-                return  # a busy topic is never quiet
+            if self.caught_up:
+                return
 
     def close(self) -> None:
         self._consumer.close()
+
+    def _end(self, partition: Partition) -> int:
+        """Where it ended as this lap came to it. Waiting for EOF is not enough: it needs a lull."""
+        if partition not in self._ends:
+            where = TopicPartition(*partition)
+            _, self._ends[partition] = self._consumer.get_watermark_offsets(where, cached=True)
+        return self._ends[partition]
 
 
 def last_values(settings: Settings, role: str, offsets: int) -> list[bytes]:
