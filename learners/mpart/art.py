@@ -7,6 +7,8 @@ from learners.mpart.state import NO_NODE, Boxes, inner
 
 CHOICE = 0.01  # alpha
 LEARNING_RATE = np.float32(0.1)  # beta
+NODE_LIMIT = 2**15
+UNRANKED = 2**62
 
 
 @inner
@@ -43,23 +45,27 @@ def match(boxes: Boxes, model: Record, point: Array) -> tuple[int, int]:
 @inner
 def nearest(boxes: Boxes, model: Record) -> int:
     """The node that would have to grow least, after `match`."""
-    best, least = 0, boxes.grown[0]
+    least = UNRANKED
     for node in range(model.nodes):
-        if boxes.grown[node] < least:
-            best, least = node, boxes.grown[node]
-    return best
+        least = min(least, _rank(boxes.grown[node], node))
+    return least % NODE_LIMIT
 
 
 @inner
 def nearest_labelled(boxes: Boxes, model: Record, labelled: Array) -> int:
     """The labelled node with the least g - z / 2, after `match`."""
-    best, least = NO_NODE, np.float32(np.inf)
+    least = UNRANKED
     for node in range(model.nodes):
-        if labelled[node]:
-            distance = boxes.grown[node] - np.float32(0.5) * boxes.size[node]
-            if distance < least or best == NO_NODE:
-                best, least = node, distance
-    return best
+        rank = _rank(boxes.grown[node] - np.float32(0.5) * boxes.size[node], node)
+        least = min(least, rank if labelled[node] else UNRANKED)
+    return NO_NODE if least == UNRANKED else least % NODE_LIMIT
+
+
+@inner
+def _rank(distance: float, node: int) -> int:
+    """An integer that sorts by distance and then by node. A minimum of integers vectorises."""
+    bits = int(np.float32(distance).view(np.int32))
+    return (bits if bits >= 0 else -(bits & 0x7FFFFFFF)) * NODE_LIMIT + node
 
 
 @inner

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from numba import njit
 
 from learners import MPART, ActiveLearner, Budget, Op
-from learners.mpart.state import LABELS, MAX_EDGES, PENDING
+from learners.mpart import art
+from learners.mpart.state import LABELS, MAX_EDGES, NO_NODE, PENDING, SCALARS, make_boxes
 
 
 def events(active, X):
@@ -24,6 +26,24 @@ def test_message_passing_equals_dense_matrix_powers(layers):
     expected = np.linalg.matrix_power(step, layers) @ messages[0, :n]
     assert len(graph.edges) > n
     np.testing.assert_allclose(messages[layers, :n], expected, rtol=1e-4)
+
+
+@njit
+def nearest_nodes(boxes, scalars, labelled):
+    return art.nearest(boxes, scalars[0]), art.nearest_labelled(boxes, scalars[0], labelled)
+
+
+@pytest.mark.parametrize("nodes", [1, 7, 100, 32_000])
+def test_the_nearest_node_is_the_first_of_the_least_distance(nodes):
+    rng, boxes = np.random.default_rng(nodes), make_boxes(np.ones(1, np.float32), nodes)
+    scalars = np.zeros(1, SCALARS)
+    scalars["nodes"] = nodes
+    for levels in (3, 10**6):  # with ties, and without
+        boxes.grown[:], boxes.size[:] = rng.integers(levels, size=(2, nodes)) / levels
+        labelled = np.r_[rng.random(nodes - 1) < 0.3, True]
+        distances = np.where(labelled, boxes.grown - boxes.size / 2, np.inf)
+        assert nearest_nodes(boxes, scalars, labelled) == (boxes.grown.argmin(), distances.argmin())
+    assert nearest_nodes(boxes, scalars, np.zeros(nodes, bool))[1] == NO_NODE
 
 
 def test_clustering_equals_complement_coded_fuzzy_art():
