@@ -1,5 +1,6 @@
 """Turns many records at once into an Arrow batch, and back."""
 
+import io
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -8,7 +9,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyruhvro
-from pydantic_core import from_json, to_json
+from arro3.io import write_ndjson
+from pydantic_core import from_json
 
 from schemas.records import Record
 
@@ -132,41 +134,49 @@ class JsonCodec(Codec):
         if not {dict}.issuperset(map(type, objects)):
             raise ValueError("not a JSON object")
         columns = [
-            _column(field, [found.get(field.name) for found in objects])
-            for field in self.record.arrow
+            _column(field, [found.get(name) for found in objects])
+            for name, field in zip(self.record.arrow.names, self.record.arrow, strict=True)
         ]
         return pa.RecordBatch.from_arrays(columns, schema=self.record.arrow)
 
     def encode(self, batch: pa.RecordBatch) -> list[bytes]:
-        return [to_json(row, inf_nan_mode="null") for row in as_dicts(batch)]
+        exact = pa.schema((field.name, _with_doubles(field.type)) for field in batch.schema)
+        write_ndjson(batch.cast(exact), lines := io.BytesIO(), explicit_nulls=True)
+        return lines.getvalue().splitlines()
 
 
 def as_dicts(batch: pa.RecordBatch) -> list[dict[str, Any]]:
     """The batch's records as plain Python values."""
     rows: list[dict[str, Any]] = batch.to_pylist()
-    for field in batch.schema:
-        if pa.types.is_map(field.type) and batch[field.name].null_count < len(rows):
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        if pa.types.is_map(column.type) and column.null_count < len(rows):
             for row in rows:
-                if row[field.name] is not None:
-                    row[field.name] = dict(row[field.name])
+                if row[name] is not None:
+                    row[name] = dict(row[name])
     return rows
 
 
 def _column(field: pa.Field, values: list[Any]) -> pa.Array:
     """One field of many JSON objects. Whole numbers count as text, as ids and labels often are."""
-    wide, kinds = field.type, set(map(type, values))
+    kinds = set(map(type, values))
     if field.type == pa.string() and int in kinds:
         values = [str(value) if type(value) is int else value for value in values]
-    elif pa.types.is_map(field.type):
+    elif pa.types.is_map(field.type) and not kinds <= {dict, NoneType}:
         # Arrow would take a list of pairs, and aborts the process if one of them is null.
-        if not kinds <= {dict, NoneType}:
-            raise ValueError(f"field {field.name!r} must be an object")
-    elif pa.types.is_list(field.type):
-        wide = pa.list_(pa.float64())  # Arrow refuses integers that float32 would round
+        raise ValueError(f"field {field.name!r} must be an object")
     try:
-        column = pa.array(values, wide).cast(field.type, safe=False)
+        column = pa.array(values, _with_doubles(field.type)).cast(field.type, safe=False)
     except (ValueError, TypeError, OverflowError) as error:
         raise ValueError(f"field {field.name!r}: {error}") from error
     if column.null_count and not field.nullable:
         raise ValueError(f"field {field.name!r} is missing")
     return column
+
+
+def _with_doubles(kind: pa.DataType) -> pa.DataType:
+    """JSON's numbers are doubles. As float32, Arrow would write fewer digits and refuse 2²⁴ + 1."""
+    if pa.types.is_map(kind):
+        return pa.map_(kind.key_type, _with_doubles(kind.item_type))
+    if pa.types.is_list(kind):
+        return pa.list_(_with_doubles(kind.value_type))
+    return pa.float64() if kind == pa.float32() else kind

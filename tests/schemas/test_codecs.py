@@ -23,7 +23,7 @@ PRIMITIVES = {
     "long": st.integers(-(2**63), 2**63 - 1),
     "float": st.floats(width=32, allow_nan=False, allow_infinity=False),
     "double": st.floats(allow_nan=False, allow_infinity=False),
-    "string": st.text('a\0é"\\\U0001f600', max_size=4),
+    "string": st.text('a\0\n\ré"\\\U0001f600', max_size=4),
 }
 LABEL = {"id": "a", "timestamp": 1, "label": "ok", "stream": None, "annotator": None}
 every_record = pytest.mark.parametrize("record", Record)
@@ -60,6 +60,7 @@ def test_each_side_reads_what_the_other_writes(record, data):
     assert list(map(avro.io.DatumReader(schema).read, ours)) == rows
     as_json = JsonCodec(record)
     assert [json.loads(value) for value in as_json.encode(batch)] == rows
+    assert as_json.encode(batch[1:]) == as_json.encode(batch)[1:]
     assert as_dicts(as_json.decode(as_json.encode(batch)).batch) == rows
 
 
