@@ -3,6 +3,7 @@
 import gc
 import time
 from collections.abc import Callable, Collection, Mapping
+from itertools import starmap
 from uuid import uuid4
 
 import pyarrow as pa
@@ -46,7 +47,7 @@ class Runner:
         self._codecs = {role: formats.codec(self._settings, role) for role in OUTPUTS}
         self._tasks: dict[Partition, Task] = {}
         self._membership = Membership(self._settings.name, -1, "")
-        self._writes: list[Write] = []
+        self._records: dict[str, list[pa.RecordBatch]] = {}
         self._entries: list[tuple[Partition, Entry]] = []
         self.relay = Relay({})
         self._caught_up: list[bool] = []
@@ -77,7 +78,7 @@ class Runner:
 
     def forget(self) -> None:
         """Drops all state, when it may differ from what Kafka has committed."""
-        self._tasks, self._writes, self._entries = {}, [], []
+        self._tasks, self._records, self._entries = {}, {}, []
         self._group.reconnect()
 
     def forget_sources(self) -> None:
@@ -126,15 +127,15 @@ class Runner:
         saved = {p: task for p, task in stages.items() if task.saving}
         if self._tasks and (metrics := self.reporter.due(self._tasks.values(), final)):
             self._publish("metrics", metrics)
-        entries, writes, self._entries, self._writes = self._entries, self._writes, [], []
+        entries, records, self._entries, self._records = self._entries, self._records, [], {}
         self.just_written = (stages.keys() & dict(entries)) - self.relay.logs
-        if not (entries or writes or saved):
+        if not (entries or records or saved):
             return  # progress that made no output can wait: doing it again changes nothing
 
         with self._transactions.begin() as transaction:
             for log, entry in entries:
                 transaction.append(log, entry)
-            transaction.write(writes)
+            transaction.write(starmap(self._encoded, records.items()))
             transaction.await_offsets(entry for log, entry in entries if log in self.relay.logs)
             for stage in stages.values():
                 stage.settle()
@@ -198,8 +199,12 @@ class Runner:
         self.relay.write(log, entry)
 
     def _publish(self, role: str, records: pa.RecordBatch) -> None:
+        self._records.setdefault(role, []).append(records)
+
+    def _encoded(self, role: str, batches: list[pa.RecordBatch]) -> Write:
+        records = pa.concat_batches(batches)
         values = self._codecs[role].encode(records)
-        self._writes.append(Write(self._settings.topic(role), values, formats.keys(role, records)))
+        return Write(self._settings.topic(role), values, formats.keys(role, records))
 
 
 def _due_for_checkpoint(tasks: Collection[StageTask], final: bool) -> list[StageTask]:

@@ -67,6 +67,9 @@ class Transactions:
                 "queue.buffering.max.messages": 0,  # a cycle's size is bounded by its fetch
                 "queue.buffering.max.kbytes": 2**31 - 1,
                 "linger.ms": 2,
+                # With room for another request, librdkafka spins while a partition awaits its last.
+                # A broker serves a connection's requests one at a time in any case.
+                "max.in.flight": 1,
                 "retry.backoff.ms": 5,
                 # Bootstrapping again drops requests in flight. A new producer follows any error.
                 "metadata.recovery.strategy": "none",
