@@ -26,6 +26,15 @@ def test_the_demo_on_electricity(data_dir, learner, floor):
     assert result["accuracy"] > floor
 
 
+def test_the_demo_takes_the_options_that_a_tables_messages_ask_for(tmp_path):
+    rows = "".join(f"{n}.204;{n};{'süß' if n % 2 else 'sauer'}\n" for n in range(1, 101))
+    (path := tmp_path / "t.csv").write_text(f"weight;batch;class\n{rows}", "cp1252")
+    table = ["demo", "--data", path, "--target", "class", "--json"]
+    assert "--encoding" in weakstream(*table).stderr
+    done = weakstream(*table, "--encoding", "cp1252", "--decimal", ",", "--ignore", "batch")
+    assert json.loads(done.stdout)["predictions"] == 100
+
+
 def test_ctrl_c_stops_the_demo_cleanly():
     command = [*WEAKSTREAM, "demo", "--events", "100000000", "--json"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

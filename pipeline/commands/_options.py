@@ -89,13 +89,11 @@ config_option = click.option(
 )
 
 READING = ("ignore", "categories", "decimal", "encoding")
-interpreting = together(
+reading = together(
+    several("--ignore", "ignore", "COLUMN,...", "Leave these columns out."),
     several("--category", "categories", "COLUMN,...", "Treat these columns as categories."),
     click.option("--decimal", type=click.Choice(".,"), help="The decimal mark, if it is unclear."),
     click.option("--encoding", default="utf-8", show_default=True, help="Of a CSV file."),
-)
-reading = together(
-    several("--ignore", "ignore", "COLUMN,...", "Leave these columns out."), interpreting
 )
 
 labelled = together(

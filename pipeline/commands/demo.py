@@ -1,15 +1,16 @@
 import json
 from pathlib import Path
+from typing import Any
 
 import click
 
-from pipeline.commands._options import EXISTING_FILE
+from pipeline.commands import _options as options
 
 DEFAULT_EVENTS = 50_000
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("--data", type=EXISTING_FILE, help="A table to stream, in place of the made-up one.")
+@click.option("--data", type=options.EXISTING_FILE, help="A table to stream, not the made-up one.")
 @click.option("--target", help="The table's class column.")
 @click.option("--learner", default="parsnet", help="parsnet, mpart or parsnet-published.")
 @click.option("--events", type=click.IntRange(min=1), help="Stop after this many.")
@@ -19,6 +20,7 @@ DEFAULT_EVENTS = 50_000
 @click.option("--seed", default=0, type=click.IntRange(min=0))
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 @click.option("--serve", is_flag=True, help="Stream digits for you to label, until Ctrl-C.")
+@options.reading
 def command(
     data: Path | None,
     target: str | None,
@@ -30,10 +32,13 @@ def command(
     seed: int,
     as_json: bool,
     serve: bool,
+    **reading: Any,
 ) -> None:
     """Run the whole pipeline on an embedded broker; no Kafka is needed."""
     if (data is None) != (target is None):
         raise ValueError("--data and --target go together: a table, and its class column")
+    if not data and any(map(options.was_given, reading)):
+        raise ValueError("--ignore, --category, --decimal and --encoding need a table: give --data")
     if serve:
         if data or events or as_json:
             raise ValueError("--serve streams digits without end: no --data, --events or --json")
@@ -54,7 +59,7 @@ def command(
     from pipeline.tables.selection import between
 
     if data:
-        table = open_table(data, target=target)
+        table = open_table(data, target=target, **reading)
         show.console.print(table.summary)
         total = min(rows := table.count(), events or rows)
         chunks = between(table, 0, total)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pipeline.commands._options import interpreting
+from pipeline.commands import _options as options
 from pipeline.errors import Refusal
 
 if TYPE_CHECKING:
@@ -17,8 +17,7 @@ if TYPE_CHECKING:
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True)
 @click.option("--target", help="The column of labels, if there is one. It is left out.")
-@click.option("--ignore", multiple=True, help="Another column that is no feature.")
-@interpreting
+@options.reading
 @click.option(
     "--rows",
     type=click.IntRange(1, 200_000),
@@ -35,7 +34,7 @@ def command(
     file: Path,
     out: Path,
     target: str | None,
-    ignore: tuple[str, ...],
+    ignore: list[str],
     rows: int,
     dimensions: int,
     steps: int,
