@@ -10,9 +10,6 @@ It needs Java, for its own Kafka.
 
 import csv
 import json
-import os
-import subprocess
-import sys
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import cache, cached_property, partial
@@ -22,12 +19,12 @@ from tempfile import TemporaryDirectory
 
 import click
 import numpy as np
-import psutil
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
 from benchmarks.reporting import head, row
+from benchmarks.timing import timed
 from pipeline.clock import now_ms
 from pipeline.monitor.observer import Observer
 from tests.support.broker import Broker
@@ -37,35 +34,13 @@ from tests.web.support import Client
 SMALL, LARGE = 2000, 400_000  # rows
 NARROW, WIDE = 11, 500  # numbers in a row
 EVENTS_A_QUERY = 40
-ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-# A child's peak memory counts from its parent's, so a small process starts each command.
-TIMER = """
-import os, sys, time
-started = time.monotonic()
-_, status, used = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
-figures = time.monotonic() - started, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
-print("", *figures, file=sys.stderr)
-sys.exit(bool(status))
-"""
 
 
 def measure(words: list[object]) -> tuple[str, str, str]:
     """Wall seconds, CPU seconds and megabytes. The desk is stopped once it has dealt a query."""
-    command = [sys.executable, "-Sc", TIMER, *WEAKSTREAM, *map(str, words)]
-    serves = words[0] == "annotate"
-    pipes = {"stdout": subprocess.PIPE if serves else subprocess.DEVNULL, "stderr": subprocess.PIPE}
-    with subprocess.Popen(command, env=os.environ | ONE_THREAD, text=True, **pipes) as timer:
-        if serves:
-            try:
-                Client(timer.stdout.readline().split()[-1]).card()
-            finally:
-                for desk in psutil.Process(timer.pid).children():
-                    desk.terminate()
-        said = timer.communicate()[1]
-    if timer.returncode:
-        raise click.ClickException(f"{words[0]} failed: {said}")
-    wall, cpu, megabytes = map(float, said.split()[-3:])
-    return f"{wall:.2f}", f"{cpu:.2f}", f"{megabytes:,.0f}"
+    visit = (lambda url: Client(url).card()) if words[0] == "annotate" else None
+    run = timed([*WEAKSTREAM, *words], visit)
+    return f"{run.wall:.2f}", f"{run.cpu:.2f}", f"{run.megabytes:,.0f}"
 
 
 def made_up(rows: int, width: int) -> pa.Table:
@@ -204,7 +179,7 @@ def main(size: float, only: tuple[str, ...]) -> None:
     with TemporaryDirectory() as folder, ExitStack() as stack:
         broker = cache(partial(stack.enter_context, Broker(Path(folder, "kafka"))))
         inputs = [Inputs(rows, Path(folder, str(rows)), broker) for rows in sizes]
-        measure(evaluating("narrow.csv")(inputs[0]))  # a first run compiles the kernels
+        measure(evaluating("wide.csv")(inputs[0]))  # a first run compiles the kernels
         print(head("Commands", "Command", *columns))
         for name in names:
             cells = (cell for at in inputs for cell in measure(CASES[name](at)))
