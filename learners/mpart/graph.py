@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from learners.compiled import Array, Record
+from learners.lanes import LANES, load, plus_scaled, store
 from learners.mpart.state import LABELS, MAX_EDGES, NO_NODE, WINS, Graph, inner
 
 FAINTEST = np.float32(1e-12)  # wins and labels stop fading here, so that none reaches zero
@@ -21,13 +22,13 @@ def gather(graph: Graph, model: Record, node: int, layer: int, out: Array) -> No
     """Pass one layer: `node`'s message at `layer` plus its neighbours', weighted."""
     own, source = graph.messages[0], graph.messages[layer]
     width = LABELS + 2 * model.classes
-    for column in range(width):
-        out[column] = source[node, column]
-    for edge in range(graph.degree[node]):
-        other = np.uint16(graph.neighbours[node, edge])
-        weight = graph.together[node, edge] / (own[node, WINS] + own[other, WINS])
-        for column in range(width):
-            out[column] += weight * source[other, column]
+    for start in range(0, width, LANES):
+        total = load(source[node], start, width)
+        for edge in range(graph.degree[node]):
+            other = np.uint16(graph.neighbours[node, edge])
+            weight = graph.together[node, edge] / (own[node, WINS] + own[other, WINS])
+            total = plus_scaled(total, weight, load(source[other], start, width))
+        store(total, out, start, width)
 
 
 @inner

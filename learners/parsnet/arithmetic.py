@@ -15,6 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
 from learners.compiled import Array, Floats, Function, compiler, zeros
+from learners.lanes import repeated
 
 LANES = 16
 
@@ -67,11 +68,7 @@ def _tile(rows: int, vectors: int) -> Any:
         with cgutils.for_range(builder, builder.extract_value(arrays[0].shape, 1)) as loop:
             right = [builder.load(at(1, loop.index, column), align=4) for column in j]
             for row, totals in zip(i, sums, strict=True):
-                left = builder.load(at(0, row, loop.index))
-                left = builder.insert_element(vector(None), left, cgutils.int32_t(0))
-                left = builder.shuffle_vector(
-                    left, left, ir.VectorType(cgutils.int32_t, LANES)(None)
-                )
+                left = repeated(builder, builder.load(at(0, row, loop.index)), LANES)
                 for factor, total in zip(right, totals, strict=True):
                     builder.store(builder.call(fused, [left, factor, builder.load(total)]), total)
         for row, totals in zip(i, sums, strict=True):

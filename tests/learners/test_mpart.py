@@ -15,10 +15,11 @@ def uniform(n, features=3, seed=0):
     return np.random.default_rng(seed).random((n, features), np.float32)
 
 
+@pytest.mark.parametrize("classes", [2, 3, 11])  # under one register, one, and several
 @pytest.mark.parametrize("layers", [0, 1, 3, 5])
-def test_message_passing_equals_dense_matrix_powers(layers):
+def test_message_passing_equals_dense_matrix_powers(layers, classes):
     X = uniform(3000)
-    model = MPART(layers=layers).partial_fit(X).teach(X[:12], [0, 1, 2] * 4)
+    model = MPART(layers=layers).partial_fit(X).teach(X[:12], np.arange(12) % classes)
     graph, messages = model.graph(), model._state.graph.messages
     n = len(graph.wins)
     step = np.eye(n)
