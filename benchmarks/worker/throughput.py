@@ -9,11 +9,11 @@ from benchmarks.worker.load import Load, deployed, net_cost, peak_memory, watch
 
 LEARNERS = {"ParsNet": {}, "MPART": {"learner": {"kind": "mpart"}}}
 PEERS = {"quix": "Quix Streams + River", "loop": "Plain loop + River"}
-JOBS = {  # the load, and how many of its events each peer gets
-    "8 floats": (Load(2_000_000), {"quix": 150_000, "loop": 1_000_000}),
-    "784 floats": (Load(100_000, width=784), {"quix": 10_000}),
-    "JSON": (Load(1_000_000, settings={"topics": {"format": "json"}}), {"quix": 150_000}),
-    "1,000 streams": (Load(2_000_000, streams=1000), {"quix": 150_000}),
+JOBS = {  # the load, and how many of its events each peer gets: enough to dwarf its start-up
+    "8 floats": (Load(2_000_000), {"quix": 300_000, "loop": 1_000_000}),
+    "784 floats": (Load(100_000, width=784), {"quix": 100_000}),
+    "JSON": (Load(1_000_000, settings={"topics": {"format": "json"}}), {"quix": 300_000}),
+    "1,000 streams": (Load(2_000_000, streams=1000), {"quix": 300_000}),
 }
 SLOW = Load(1_000_000, spacing=50)  # 14 hours of event time
 STREAMS = Load(2_000_000, streams=100, partitions=4)
