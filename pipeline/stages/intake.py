@@ -128,12 +128,14 @@ class Intake:
 
     def _decode(self, read: Read, refused: dict[int, str]) -> tuple[pa.RecordBatch, Array]:
         """The records that decode, with their offsets. The others go into `refused`."""
-        records = [r for r in read.records if r.value is not None]
-        read.source.count(tombstones=len(read.records) - len(records))
-        if oversize := [r.offset for r in records if len(r.value) > MAX_RECORD_BYTES]:
+        records = [
+            r for r in read.records if (v := r.value) is not None and len(v) <= MAX_RECORD_BYTES
+        ]
+        if left_out := len(read.records) - len(records):
+            oversize = [r.offset for r in read.records if len(r.value or b"") > MAX_RECORD_BYTES]
             cause = f"the record is over the limit of {MAX_RECORD_BYTES:,} bytes"
             refused |= dict.fromkeys(oversize, cause)
-            records = [r for r in records if r.offset not in refused]
+            read.source.count(tombstones=left_out - len(oversize))
         good, errors = self._readers[read.source.role](records)
         refused |= {records[index].offset: cause for index, cause in errors.items()}
         offsets = np.array([r.offset for r in records], np.int64)

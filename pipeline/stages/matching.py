@@ -9,8 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from learners.compiled import Array, Record, kernel
+from learners.compiled import Array, Record, compiler
 from pipeline.stages.batch import NEVER
+
+# These kernels allocate nothing, so they need not count references to each array at each call.
+kernel = compiler(_nrt=False)
 
 # An entry's state. An arriving item is one of the first two, or REOPENED.
 WAITING_EVENT, WAITING_LABEL, LEARNED, REOPENED = range(4)
@@ -66,13 +69,16 @@ def _slot(index: Array, key: np.uint64) -> int:
     return int(at)
 
 
-@kernel
 def find(index: Array, keys: Array) -> Array:
     """The number of each key's current entry, or ABSENT."""
-    numbers = np.empty(len(keys), np.int64)
+    _find(index, keys, numbers := np.empty(len(keys), np.int64))
+    return numbers
+
+
+@kernel
+def _find(index: Array, keys: Array, numbers: Array) -> None:
     for i in range(len(keys)):
         numbers[i] = index[_slot(index, keys[i])]["next"] - 1
-    return numbers
 
 
 def keys_to_read(items: Array) -> Array:
