@@ -17,6 +17,7 @@ class Bench:
     broker: Broker
     size: float
     only: str
+    runs: int
 
     def sized(self, load):
         return replace(load, events=max(round(load.events * self.size), 1000))
@@ -28,10 +29,12 @@ class Bench:
 @click.group(chain=True)
 @click.option("--size", default=1.0, help="A fraction of each input, for a quick check.")
 @click.option("--only", default="", help="A pattern for the cases of `peers` and `scale` to run.")
+@click.option("--runs", default=3, help="Of each case of `scale`.")
 @click.pass_context
-def main(context, size, only):
+def main(context, size, only, runs):
     folder = context.with_resource(tempfile.TemporaryDirectory())
-    context.obj = Bench(context.with_resource(Broker(Path(folder) / "kafka")), size, only)
+    broker = context.with_resource(Broker(Path(folder) / "kafka"))
+    context.obj = Bench(broker, size, only, runs)
 
 
 @main.command()

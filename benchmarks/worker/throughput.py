@@ -4,6 +4,8 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.reporting import head, row
 from benchmarks.worker.load import Load, deployed, net_cost, peak_memory, watch
 
@@ -51,11 +53,15 @@ def beside_peers(bench, python):
 
 
 def as_things_grow(bench):
+    """Medians of several runs. The cases take turns, so that all meet the same noise."""
+    cases = bench.chosen(GROWING)
+    runs = {name: [] for name in cases}
+    for name, (load, workers) in [*cases.items()] * bench.runs:
+        runs[name].append(net_cost(bench.broker, bench.sized(load), workers=workers))
     yield head("As things grow", "Case", "CPU µs an event", "Wall µs an event", "Peak MB")
-    for name, (load, workers) in bench.chosen(GROWING).items():
-        cost = net_cost(bench.broker, bench.sized(load), workers=workers)
-        each = (seconds / cost.predictions * 1e6 for seconds in (cost.cpu, cost.wall))
-        yield row(name, *each, cost.memory // 10**6)
+    for name, readings in runs.items():
+        events, cpu, wall, peak = np.median(readings, axis=0)
+        yield row(name, cpu / events * 1e6, wall / events * 1e6, round(peak / 1e6))
 
 
 def memory(bench):
