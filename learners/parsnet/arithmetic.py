@@ -28,7 +28,7 @@ def _uncached(**options: Any) -> Callable[[Function], Function]:
 # than their arithmetic on a narrow row. Python makes every array that they use. It calls only an
 # `entry`, which is cached with the kernels under it; to Python, those are plain functions.
 entry = compiler(_nrt=False, no_cfunc_wrapper=True)
-kernel = _uncached(fastmath=False, forceinline=False)
+kernel = _uncached(fastmath=False, forceinline=True)  # calls would cost a third of a narrow row
 inlined_kernel = compiler(inline="always")  # for those that take the whole state: it is large
 summing_kernel = _uncached(fastmath={"reassoc", "contract"}, forceinline=False)
 

@@ -100,14 +100,13 @@ def find(graph: Graph, search: Search, wanted: bool) -> None:
     code, distances = search.code[0], search.distances[0]
     multiply(search.code, graph.codes, search.distances, size)
     norm = dot(code, code, length)
-    for node in range(size):
-        distances[node] = abs(norm - np.float32(2) * distances[node])
 
     # A positive float sorts as its bits do. With each node's number in the lowest of them,
     # ranking is a few passes of integer minimum, with no branch to mispredict.
     keys = distances.view(np.uint32)
     for node in range(size):
-        keys[node] = keys[node] & ~np.uint32(MOST_NODES - 1) | np.uint32(node)
+        bits = np.float32(abs(norm - np.float32(2) * distances[node])).view(np.uint32)
+        keys[node] = bits & ~np.uint32(MOST_NODES - 1) | np.uint32(node)
     floor, slack = np.uint32(0), SLACK * graph.tally[0].spacing + 1e-6
     for k in range(min(K, size)):
         step = np.uint32(2**32 - 1)

@@ -1,5 +1,6 @@
 """Training the network on labels: each new one once, and stored ones again and again."""
 
+from learners.compiled import Array
 from learners.parsnet import drift, network
 from learners.parsnet.arithmetic import inlined_kernel
 from learners.parsnet.chance import corrupt, uniform
@@ -9,6 +10,7 @@ from learners.parsnet.state import BATCH_ROWS, Scratch, State
 
 RECENCY = 0.3  # the share of draws that favour young rows
 REDRAWS = 8
+LEAST_EVENNESS = 0.1
 AVERAGE_SPAN = 1000  # training rows that the predicting weights average over
 
 
@@ -18,10 +20,11 @@ def rehearse(state: State, scratch: Scratch) -> None:
     recipe, clock, memory, batch = state.recipe[0], state.clock[0], state.memory, scratch.batch
     size, span = state.net.tally[0], memory.tally[0].span
     rows = BATCH_ROWS if recipe.keeps_rows else 1
+    _weigh_classes(state, scratch.excess)
     for i in range(rows):
         if recipe.keeps_rows:
             fresh = i < min(clock.untrained, span)
-            slot = labelled_slot(memory, recipe, i) if fresh else _draw(state)
+            slot = labelled_slot(memory, recipe, i) if fresh else _draw(state, scratch.excess)
             standardise(state.scaler, memory.rows[slot], batch.x[i])
             batch.targets[i] = memory.entries[slot].label
         if recipe.slash:
@@ -37,21 +40,28 @@ def rehearse(state: State, scratch: Scratch) -> None:
 
 
 @inlined_kernel
-def _draw(state: State) -> int:
-    """The slot of a stored labelled row, drawn again if it is asleep or its class is too common.
+def _weigh_classes(state: State, excess: Array) -> None:
+    """Fill `excess`, which evens out the classes.
 
     Where labels come in runs, the past shares of the classes say little of the next run. So the
     longer the runs, the more evenly the classes are replayed.
     """
-    recipe, memory, classes = state.recipe[0], state.memory, state.net.tally[0].classes
-    evenness, oldest = drift.persistence(state.watch[0]), float(memory.tally[0].span)
+    classes, evenness = state.net.tally[0].classes, drift.persistence(state.watch[0])
+    for c in range(classes):
+        excess[c] = 0 if evenness < LEAST_EVENNESS else (3 * classes * state.shares[c]) ** evenness
+
+
+@inlined_kernel
+def _draw(state: State, excess: Array) -> int:
+    """The slot of a stored labelled row, drawn again if it is asleep or its class is too common."""
+    recipe, memory = state.recipe[0], state.memory
+    evens, oldest = drift.persistence(state.watch[0]) >= LEAST_EVENNESS, float(memory.tally[0].span)
     for _ in range(REDRAWS):
         youth = uniform(state.dice)
         age = oldest * (youth**3 if uniform(state.dice) < RECENCY else youth)
         slot = labelled_slot(memory, recipe, int(age))
-        commonness = 3 * classes * state.shares[memory.entries[slot].label]
         if len(state.basis) and not state.graph.nodes[slot].awake:
             oldest = age
-        elif evenness < 0.1 or uniform(state.dice) * commonness**evenness < 1:
+        elif not evens or uniform(state.dice) * excess[memory.entries[slot].label] < 1:
             break
     return slot

@@ -83,6 +83,8 @@ class Scratch(NamedTuple):
     opinions: Floats
     """[head, class]: each head's log-odds for it."""
     proba: Floats
+    excess: Array
+    """How many times too often replay would draw each class."""
     work: Floats
 
 
@@ -120,6 +122,7 @@ def new_scratch(state: State) -> Scratch:
         x=floats(1, inputs),
         opinions=floats(len(state.blend.covariance), classes),
         proba=floats(classes),
+        excess=np.zeros(classes),
         work=floats(2, max(inputs, classes, BITS)),
     )
 
