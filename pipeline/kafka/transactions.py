@@ -86,7 +86,11 @@ class Transactions:
         assert self._producer
         producer, self._producer = self._producer, None
         producer.begin_transaction()
-        yield Transaction(producer, self._worker)
+        try:
+            yield Transaction(producer, self._worker)
+        except SystemError as error:
+            # confluent-kafka goes on to call delivery callbacks after it has raised a fatal error.
+            raise error.__cause__ or error from None
         self._producer = producer
 
 

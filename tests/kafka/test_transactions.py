@@ -1,5 +1,6 @@
 """What the clients assume of Kafka's transactions, on real Kafka."""
 
+import time
 from contextlib import closing
 
 import pytest
@@ -7,6 +8,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 
 from pipeline.kafka import clients
 from pipeline.kafka.clients import QUIET
+from pipeline.kafka.relay import Entry
 from pipeline.kafka.transactions import Membership, Transactions, Write
 from tests.support.deployment import eventually
 
@@ -28,6 +30,22 @@ def test_reading_ends_at_a_marker_and_at_an_aborted_batch(deploy):
         end()
         held = clients.spans(pipeline.settings, [(topic, 0)])
         assert [message.value() for message in clients.read(pipeline.settings, held)] == [b"kept"]
+
+
+def test_a_fenced_transaction_fails_with_kafkas_error(deploy):
+    pipeline = deploy()
+    pipeline.create("samples", partitions=2)
+    logs = [(pipeline.topic("samples"), number) for number in range(2)]
+    transactions = Transactions(pipeline.settings, pipeline.name)
+    transactions.open()
+    with pytest.raises(KafkaException) as refused, transactions.begin() as transaction:
+        transaction.append(logs[0], first := Entry(b"before"))
+        transaction.await_offsets([first])
+        Transactions(pipeline.settings, "successor").fence(pipeline.name)
+        transaction.append(logs[1], Entry(b"after"))
+        time.sleep(0.5)  # so that the fatal error and the failed delivery are served together
+        transaction.commit({logs[0]: 0}, Membership(pipeline.name, -1, ""))
+    assert refused.value.args[0].fatal()
 
 
 def test_only_the_groups_current_generation_can_commit(deploy):
