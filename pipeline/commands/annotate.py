@@ -1,3 +1,4 @@
+import time
 from pathlib import Path
 
 import click
@@ -33,4 +34,5 @@ def command(config: Path | None, port: int | None, classes: str) -> None:
     desk = Desk(settings, [name for part in classes.split(",") if (name := part.strip())])
     with serving(desk.app, listener) as url:
         click.echo(f"The desk is at {url}")
-        stopped.wait()
+        while not stopped.is_set():
+            time.sleep(0.2)  # one long wait would sleep through a signal that another thread took
