@@ -1,7 +1,15 @@
-PYTHON ?= python3
+# The environment is made by the first of these that is Python 3.14 or later.
+PYTHON ?= python3 python3.14 python3.15
 BIN := .venv/bin
 
-.PHONY: demo test lint
+# Each is also tried from outside the clone: inside, pyenv offers only what .python-version names,
+# even on a machine that lacks it.
+WHERE := import os, sys; sys.version_info < (3, 14) and sys.exit(1); print(os.path.realpath(sys.executable))
+FOUND := $(shell for folder in . /; do for name in $(PYTHON); do \
+	(cd $$folder && $$name -c '$(WHERE)' 2> /dev/null) && exit; done; done)
+OURS := $(shell grep -sFx 'executable = $(FOUND)' .venv/pyvenv.cfg)
+
+.PHONY: demo test lint another-python
 
 demo: .venv/.product .venv/.kernels
 	$(BIN)/weakstream demo
@@ -14,19 +22,20 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+.venv/pyvenv.cfg: $(if $(OURS),,another-python)
+	$(if $(FOUND),,$(error Weakstream needs Python 3.14 or later; tried $(PYTHON). Name yours with PYTHON=PATH))
+	"$(FOUND)" -m venv --clear .venv
 
-.venv/.product: pyproject.toml | $(BIN)/python
+.venv/.product: pyproject.toml .venv/pyvenv.cfg
 	$(BIN)/python -m pip install --editable .
 	touch $@
 
 # The tests run the benchmarks, and use torch as their oracle. The demo does without its several GB.
-.venv/.dev: pyproject.toml | $(BIN)/python
+.venv/.dev: pyproject.toml .venv/pyvenv.cfg
 	$(BIN)/python -m pip install --editable ".[dev,torch,benchmarks]"
 	touch $@ .venv/.product
 
 # Numba's cache misses a change in another file that a kernel calls, as after a pull.
-.venv/.kernels: $(shell find learners -name '*.py') | $(BIN)/python
+.venv/.kernels: $(shell find learners -name '*.py') .venv/pyvenv.cfg
 	find learners pipeline -name '*.nb[ic]' -delete
 	touch $@

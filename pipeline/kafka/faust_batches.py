@@ -9,18 +9,23 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping
 from typing import Any, Protocol
 
+import aiokafka.util
 import faust
 from aiokafka import AIOKafkaConsumer
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from faust.app import base
 from faust.tables import TableManager
-from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
 
 from pipeline.kafka import fetching
 from pipeline.kafka.clients import Partition
 from pipeline.kafka.fetching import Fetch, Wanted
 from pipeline.kafka.transactions import Membership
+
+# Faust's driver imports this name, which aiokafka has dropped. Only Faust's producer would call it,
+# and we start none.
+aiokafka.util.parse_kafka_version = None
+from faust.transport.drivers import aiokafka as driver  # noqa: E402
 
 
 class Feeder(Protocol):
