@@ -29,7 +29,7 @@ from learners.compiled import Array
 BATCH = 1000
 RUNS = 3
 
-Run = Callable[[], object]
+type Run = Callable[[], object]
 
 
 class Rows(NamedTuple):
@@ -37,7 +37,7 @@ class Rows(NamedTuple):
     y: Array
     labelled: Array
 
-    def batches(self) -> Iterator["Rows"]:
+    def batches(self) -> Iterator[Rows]:
         for start in range(0, len(self.X), BATCH):
             yield Rows(*(column[start : start + BATCH] for column in self))
 

@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-Array: TypeAlias = NDArray[Any]
-Floats: TypeAlias = NDArray[np.float32]
-Record: TypeAlias = Any  # one element of a structured array; kernels reach its fields by name
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+type Array = NDArray[Any]
+type Floats = NDArray[np.float32]
+type Record = Any  # one element of a structured array; kernels reach its fields by name
+type Function = Callable[..., Any]
 
 CACHE_LINE = 64
 
@@ -22,22 +21,19 @@ def zeros(shape: Sequence[int], dtype: DTypeLike) -> Array:
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % CACHE_LINE)
 
 
-def compiler(**options: Any) -> Callable[[Function], Function]:
+def compiler[F: Function](**options: Any) -> Callable[[F], F]:
     """A decorator that compiles with `options`, caches on disk and releases the GIL."""
     from numba import njit  # here, so that commands which want only the aliases start faster
 
-    return cast(
-        Callable[[Function], Function],
-        njit(cache=True, nogil=True, error_model="numpy", **options),
-    )
+    return cast(Callable[[F], F], njit(cache=True, nogil=True, error_model="numpy", **options))
 
 
-def kernel(function: Function) -> Function:
+def kernel[F: Function](function: F) -> F:
     """Compile `function` with exact floating-point rules."""
     return compiler()(function)
 
 
-def pinned(function: Function) -> Function:
+def pinned[F: Function](function: F) -> F:
     """For a kernel that Python always calls with exactly the same types: check them only once.
 
     Numba takes 5 to 15 microseconds a call to work out the type of a learner's state.
@@ -52,4 +48,4 @@ def pinned(function: Function) -> Function:
             compiled = dispatcher.compile(tuple(map(typeof, args)))
         return compiled(*args)
 
-    return cast(Function, call)
+    return cast(F, call)

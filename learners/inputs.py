@@ -1,13 +1,13 @@
 """Turn what users pass into what kernels take, or say what is wrong with it."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from learners.compiled import Array, Floats
 
-Label: TypeAlias = str | int | float
+type Label = str | int | float
 
 MAX_FEATURES = 65_536
 

@@ -24,7 +24,7 @@ class RiverClassifier(Classifier):
     def _multiclass(self) -> bool:
         return True
 
-    def clone(self, new_params: Any = None, include_attributes: bool = False) -> "RiverClassifier":
+    def clone(self, new_params: Any = None, include_attributes: bool = False) -> RiverClassifier:
         """The same settings, and nothing learned."""
         fresh = {"model": type(self.model)(**self.model.get_params())}
         return super().clone(fresh | (new_params or {}), include_attributes)
@@ -47,6 +47,6 @@ def _as_row(x: dict[Any, Any], features: dict[Any, None]) -> Floats:
     for index, name in enumerate(features):
         try:
             row[0, index] = math.nan if (value := x.get(name)) is None else value
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise ValueError(f"feature {name!r} is {value!r:.40}; encode it as a number") from None
     return row

@@ -44,7 +44,7 @@ class Rows(NamedTuple):
     queries: Array
     """Where the gate writes the queries that it asks."""
 
-    def part(self, span: slice) -> "Rows":
+    def part(self, span: slice) -> Rows:
         """Some of the rows, writing to the same outputs."""
         X, ops, targets, keys, proba, queries = self
         return Rows(X[span], ops[span], targets[span], keys[span], proba[span], queries)

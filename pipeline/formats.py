@@ -28,7 +28,7 @@ RECORDS = {
 }
 REGISTERED = ("answers", *OUTPUTS)  # the subjects of features and labels are their producers'
 
-Reader = Callable[[Sequence[RawRecord]], Decoded]
+type Reader = Callable[[Sequence[RawRecord]], Decoded]
 
 
 def reader(settings: Settings, role: str) -> Reader:
@@ -66,7 +66,7 @@ def registered(settings: Settings) -> Registered | None:
 
 
 @cache
-def registry(access: Registry) -> "RegistryClient":
+def registry(access: Registry) -> RegistryClient:
     from pipeline.kafka.registry import Registry as RegistryClient  # only now a Kafka client
 
     return RegistryClient(access)

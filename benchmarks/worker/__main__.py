@@ -2,7 +2,8 @@
 
 import re
 import tempfile
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import click

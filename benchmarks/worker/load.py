@@ -2,7 +2,8 @@
 
 import time
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field, replace
+from copy import replace
+from dataclasses import dataclass, field
 from itertools import repeat
 from typing import NamedTuple
 

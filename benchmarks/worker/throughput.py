@@ -1,7 +1,7 @@
 """What a worker spends on a backlog."""
 
 import time
-from dataclasses import replace
+from copy import replace
 from pathlib import Path
 
 import numpy as np

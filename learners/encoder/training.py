@@ -29,7 +29,7 @@ HIDDEN = (256, 256, 256)
 BATCH = 256
 NOISE = 0.3
 
-Progress = Callable[[str, int, int], None]
+type Progress = Callable[[str, int, int], None]
 """Called with a stage's name, the steps done and their total."""
 
 

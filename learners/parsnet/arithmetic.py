@@ -20,7 +20,7 @@ from learners.lanes import repeated
 LANES = 16
 
 
-def _uncached(**options: Any) -> Callable[[Function], Function]:
+def _uncached[F: Function](**options: Any) -> Callable[[F], F]:
     return register_jitable(_nrt=False, error_model="numpy", **options)
 
 

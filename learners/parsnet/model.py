@@ -48,7 +48,8 @@ class ParsNet(Learner):
         """The configuration that reproduces the paper's figures."""
         return cls(paper=True, **settings)
 
-    def to_torch(self) -> "nn.Module":
+    # Quoted, since `inspect.signature` evaluates it, and torch is imported only on a call.
+    def to_torch(self) -> "nn.Module":  # noqa: UP037
         """A frozen copy that maps raw rows, or the encoder's output, to logits for `classes_`."""
         from learners.parsnet.export import FrozenParsNet
 

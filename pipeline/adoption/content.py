@@ -14,7 +14,7 @@ from pipeline.settings import FeatureMapping, Settings, roughly, spelled
 
 TOLERATED = 0.05  # the share of bad or late records above which the settings are to blame
 
-Status = Literal["ok", "warning", "failed"]
+type Status = Literal["ok", "warning", "failed"]
 
 
 class Finding(NamedTuple):

@@ -111,7 +111,7 @@ class Profile:
     def _converts(self, convert: Callable[[pa.Array], pa.Array]) -> pa.Array | None:
         try:
             return convert(self.column[:GLANCE]) if len(self.column) else None
-        except (ValueError, TypeError, NotImplementedError):
+        except ValueError, TypeError, NotImplementedError:
             return None
 
 

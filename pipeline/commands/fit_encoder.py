@@ -84,7 +84,7 @@ def command(
         click.echo(f"Wrote encoder {identity} to {out}: {X.shape[1]} features to {dimensions}.")
 
 
-def _sample(table: "Table", size: int, seed: int) -> "Floats":
+def _sample(table: Table, size: int, seed: int) -> Floats:
     """A uniform sample of the rows, by reservoir, so that the table need not fit in memory."""
     import numpy as np
 

@@ -44,7 +44,7 @@ def command(file: Path, config: Path | None, as_json: bool, **given: Any) -> Non
         _score(recording, config, given | {"as_json": as_json})
 
 
-def _score(recording: "Recording", config: Path | None, given: dict[str, Any]) -> None:
+def _score(recording: Recording, config: Path | None, given: dict[str, Any]) -> None:
     from pipeline.evaluation.request import Request
     from pipeline.recording.replay import Replay
     from pipeline.settings import INPUTS, Settings, milliseconds
@@ -60,7 +60,7 @@ def _score(recording: "Recording", config: Path | None, given: dict[str, Any]) -
 
 
 def _reproduce(
-    recording: "Recording",
+    recording: Recording,
     config: Path | None,
     checkpoint: Path | None,
     predictions: Path | None,
@@ -80,7 +80,7 @@ def _reproduce(
 
 
 def _publish(
-    recording: "Recording", config: Path | None, speed: str, keep_timestamps: bool, **_: Any
+    recording: Recording, config: Path | None, speed: str, keep_timestamps: bool, **_: Any
 ) -> dict[str, int]:
     from pipeline.kafka.sender import send
     from pipeline.sending.recording import recorded

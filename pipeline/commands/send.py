@@ -65,9 +65,7 @@ def command(file: Path, config: Path | None, to: str | None, as_json: bool, **gi
     print_counts("Sent", counts, as_json)
 
 
-def _send_records(
-    file: Path, settings: "Settings", role: str, rate: float | None
-) -> dict[str, int]:
+def _send_records(file: Path, settings: Settings, role: str, rate: float | None) -> dict[str, int]:
     from pipeline.kafka.sender import send
     from pipeline.sending.lines import own_records
 
@@ -78,7 +76,7 @@ def _send_records(
     return send(settings, [role], own_records(file, settings, role, rate), total)
 
 
-def _send_table(file: Path, settings: "Settings", given: dict[str, Any]) -> dict[str, int]:
+def _send_table(file: Path, settings: Settings, given: dict[str, Any]) -> dict[str, int]:
     from pipeline.evaluation.labelling import Labelling
     from pipeline.kafka.sender import send
     from pipeline.sending.parcels import encoded, require_our_format

@@ -14,7 +14,7 @@ from schemas import as_dicts
 ROLES = ("closures", "answers", "queries")
 ANSWER_MEMORY = 10 * MINUTE  # how far the queries topic may be read behind the answers
 
-Event = tuple[str | None, str]
+type Event = tuple[str | None, str]
 
 
 class Key(NamedTuple):

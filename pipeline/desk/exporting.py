@@ -6,6 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import batched
 from typing import Any, TextIO
 
 import numpy as np
@@ -83,8 +84,7 @@ def write_tasks(file: TextIO, board: Board, keys: list[Key], features: Features)
 
 
 def _each(board: Board, keys: list[Key]) -> Iterator[tuple[Key, dict[str, Any]]]:
-    for start in range(0, len(keys), CHUNK):
-        some = keys[start : start + CHUNK]
+    for some in batched(keys, CHUNK, strict=False):
         yield from zip(some, board.queries(some), strict=True)
 
 

@@ -52,7 +52,7 @@ def read_tasks(path: Path, encoding: str) -> Iterator[Row]:
                 for result in annotation["result"]
                 for choice in result.get("value", {}).get("choices", ())
             ]
-        except (KeyError, TypeError, AttributeError):
+        except KeyError, TypeError, AttributeError:
             raise ValueError(
                 f"task {number} is not in Label Studio's JSON export format with data.query"
             ) from None

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from aiohttp import web
 from pydantic import BaseModel, Field, StringConstraints, ValidationError
@@ -24,8 +24,7 @@ RETRY_SECONDS = 2
 TIDY_EVERY = 5000  # milliseconds
 
 log = logging.getLogger("weakstream")
-Name = Annotated[str, StringConstraints(strip_whitespace=True, max_length=100)]
-Body = TypeVar("Body", bound=BaseModel)
+type Name = Annotated[str, StringConstraints(strip_whitespace=True, max_length=100)]
 
 
 class Turn(BaseModel):
@@ -106,7 +105,7 @@ class Desk:
         board.answered(record)
         return json_response(record)
 
-    async def _body(self, request: web.Request, kind: type[Body]) -> Body:
+    async def _body[Body: BaseModel](self, request: web.Request, kind: type[Body]) -> Body:
         if request.content_type != "application/json":  # which no other site's form can send
             raise web.HTTPUnsupportedMediaType(text="Send application/json.")
         try:

@@ -1,7 +1,8 @@
 """Runs every combination of the choices over several seeds, and sums up the results."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from itertools import product
 from statistics import mean, stdev
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from pipeline.evaluation.metrics import ratio
 from pipeline.evaluation.trial import Result, Watcher
 from pipeline.settings import Settings
 
-Figures = dict[str, Any]
+type Figures = dict[str, Any]
 
 
 class Contender(NamedTuple):
@@ -47,9 +48,7 @@ class Choices:
             seeded = []
             for seed in self.seeds or [base.learner.seed]:
                 own = Settings.of(learner=learner | {"seed": seed}, queries=queries)
-                seeded.append(
-                    base.model_copy(update={"learner": own.learner, "queries": own.queries})
-                )
+                seeded.append(replace(base, learner=own.learner, queries=own.queries))
             found.append(Contender(window, seeded))
         return found
 

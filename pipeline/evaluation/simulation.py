@@ -1,6 +1,7 @@
 """Test-then-train on a table: its rows as a stream whose clock ticks once a row."""
 
 from collections.abc import Iterable
+from copy import replace
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -48,8 +49,8 @@ class Simulation:
     def run(self, settings: Settings, window: int | None, watcher: Watcher) -> Result:
         """`window` is in rows; by default it is long enough for every label."""
         length = self._longest_delay if window is None else window
-        join = settings.join.model_copy(update={"window": length, "grace": 0, "max_label_lag": 0})
-        result = Result(settings.model_copy(update={"join": join}), Delays.in_rows())
+        join = replace(settings.join, window=length, grace=0, max_label_lag=0)
+        result = Result(replace(settings, join=join), Delays.in_rows())
         result.window = "" if window is None else result.delays.spell(window)
         stream = _Stream(self, Trial(result, watcher))
         for chunk in self._streamed(settings.learner.seed):

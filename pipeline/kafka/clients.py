@@ -12,7 +12,7 @@ from pipeline.errors import Refusal
 from pipeline.settings import Kafka, Settings
 
 TIMEOUT = 8.0  # seconds for one request
-Partition = tuple[str, int]
+type Partition = tuple[str, int]
 MENDS = {  # by what librdkafka's message holds; its codes do not tell these apart
     "certificate verify failed": "kafka.ca_file, and that the broker's name is in its certificate",
     "SSL alert": "kafka.cert_file: the broker wants a certificate that it trusts",
@@ -145,7 +145,7 @@ def read(
     settings: Settings,
     offsets: Mapping[Partition, range],
     check: Callable[[], None] = lambda: None,
-) -> Generator[Message, None, None]:
+) -> Generator[Message]:
     """The committed records at these offsets, waiting for transactions that are open among them.
 
     `check` is called often, and may raise to give up.

@@ -4,6 +4,7 @@ It keeps only 5 MiB a partition and enforces no transaction, so it proves nothin
 """
 
 from collections.abc import Collection, Mapping
+from copy import replace
 from typing import Any
 
 from confluent_kafka import Producer
@@ -21,7 +22,7 @@ class EmbeddedGroup(Group):
         self._host = Producer({"test.mock.num.brokers": 1, **clients.QUIET})
         [broker] = self._host.list_topics(timeout=TIMEOUT).brokers.values()
         kafka = type(settings.kafka)(bootstrap=f"{broker.host}:{broker.port}")
-        super().__init__(settings.model_copy(update={"kafka": kafka}))
+        super().__init__(replace(settings, kafka=kafka))
         for role in ROLES:
             self._host.list_topics(settings.topic(role), TIMEOUT)  # asking creates it
 

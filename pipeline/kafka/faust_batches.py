@@ -29,7 +29,7 @@ from faust.transport.drivers import aiokafka as driver  # noqa: E402
 
 
 class Feeder(Protocol):
-    async def next_events(self, consumer: "BatchConsumer") -> list[Fetch]:
+    async def next_events(self, consumer: BatchConsumer) -> list[Fetch]:
         """The events to deliver next. Each goes to the agent of its first partition's topic."""
 
 

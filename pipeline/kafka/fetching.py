@@ -44,7 +44,7 @@ class Fetched(NamedTuple):
     """How many offsets remain, if that is known."""
 
 
-Fetch = Mapping[Partition, Fetched]
+type Fetch = Mapping[Partition, Fetched]
 
 
 class Wanted(NamedTuple):

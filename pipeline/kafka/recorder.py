@@ -18,7 +18,7 @@ from pipeline.settings import INPUTS, Settings
 
 PATIENCE = 90  # seconds with no record; an open transaction holds readers up for 60 by default
 
-Tracks = Iterator[tuple[Track, range, Iterator[Recorded]]]
+type Tracks = Iterator[tuple[Track, range, Iterator[Recorded]]]
 
 
 @dataclass(frozen=True)

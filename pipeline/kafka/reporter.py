@@ -16,7 +16,7 @@ INTERVAL = 1.0  # seconds between metrics, unless they are costly
 MAX_SHARE = 0.01  # of a worker's time
 IDLE_INTERVAL = 10.0  # seconds between a worker's own records when nothing else has changed
 
-Phase = Literal["starting", "recovering", "running", "stopping"]
+type Phase = Literal["starting", "recovering", "running", "stopping"]
 
 
 class Reporter:

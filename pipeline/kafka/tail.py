@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import batched
 
+from confluent_kafka import Message
 from pydantic_core import to_json
 
 from pipeline import formats
@@ -25,12 +26,12 @@ def json_lines(settings: Settings, topic: str, follow: bool, only_new: bool) -> 
         raise Refusal(f"{topic} is none of this pipeline's topics: {', '.join(readable)}")
     wanted = clients.partitions(clients.admin(settings), settings.topic(role))
     held = clients.spans(settings, wanted)
+    chunks: Iterable[Iterable[Message]]
     if follow:
         starts = {where: span.stop if only_new else span.start for where, span in held.items()}
         chunks = clients.follow(settings, starts)
     else:
-        messages = clients.read(settings, held)
-        chunks = iter(lambda: list(islice(messages, 2000)), [])
+        chunks = batched(clients.read(settings, held), 2000, strict=False)
     decode = _decoder(settings, role)
     for chunk in chunks:
         if records := [clients.raw(message) for message in chunk if message.value() is not None]:

@@ -4,6 +4,7 @@ import json
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from copy import replace
 from dataclasses import asdict, dataclass
 from typing import Any, Protocol
 
@@ -99,9 +100,8 @@ class StageTask:
         if then := self.store.get_json("settings"):
             _refuse_another_model(then, _tunables(settings))
             old = Settings.of(join=then["join"], queries=then["queries"])
-            learner = settings.learner.model_copy(update={"max_streams": then["max_streams"]})
-            update = {"join": old.join, "queries": old.queries, "learner": learner}
-            settings = settings.model_copy(update=update)
+            learner = replace(settings.learner, max_streams=then["max_streams"])
+            settings = replace(settings, join=old.join, queries=old.queries, learner=learner)
         self.stage = self._make(self.store, settings)
 
     def adopt(self, settings: Settings) -> None:
@@ -162,7 +162,7 @@ class StageTask:
         return self.stage.metrics()
 
 
-Task = SourceTask | StageTask
+type Task = SourceTask | StageTask
 
 
 def _tunables(settings: Settings) -> dict[str, Any]:

@@ -81,7 +81,7 @@ class Transactions:
         return producer
 
     @contextmanager
-    def begin(self) -> Iterator["Transaction"]:
+    def begin(self) -> Iterator[Transaction]:
         """The block must end by committing."""
         assert self._producer
         producer, self._producer = self._producer, None

@@ -11,7 +11,7 @@ from pydantic_core import from_json
 from pipeline.mapping.framing import Writers
 from schemas.codecs import decode_apart
 
-Faults = dict[int, str]
+type Faults = dict[int, str]
 """Why each refused record, by its index, was refused. The first cause stands."""
 
 KINDS = {str: pa.string(), float: pa.float64(), bool: pa.bool_(), int: pa.int64()}
@@ -55,7 +55,7 @@ class PlainPayloads:
         self._faults = faults
         try:
             roots = list(map(parse, values))
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             roots = list(self._parse_each(values, parse))
         self._found: dict[tuple[str, ...], list[Any]] = {(): roots}
 
@@ -85,7 +85,7 @@ class PlainPayloads:
         values = list(chain.from_iterable(map(parent.get, names) for parent in parents))
         try:
             numbers = pa.array(values, pa.float64()).to_numpy(zero_copy_only=False)
-        except (ValueError, TypeError, OverflowError):
+        except ValueError, TypeError, OverflowError:
             return ()
         columns: np.ndarray = numbers.reshape(-1, len(names)).T
         return columns
@@ -98,7 +98,7 @@ class PlainPayloads:
             self._found[above] = self._values(above)
         try:
             return [parent[name] for parent in self._found[above]]
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             return [p.get(name) if type(p) is dict else None for p in self._found[above]]
 
     def _parse_each(self, values: Sequence[bytes | None], parse: Any) -> Iterator[Any]:

@@ -24,8 +24,8 @@ from pipeline.mapping.writer import Writer
 from pipeline.settings import RecordMapping
 from pipeline.settings.mappings import steps
 
-Decoder = Callable[[Sequence[bytes | None], Faults], Payloads]
-Registered = Callable[[int], Writer]
+type Decoder = Callable[[Sequence[bytes | None], Faults], Payloads]
+type Registered = Callable[[int], Writer]
 
 PARSERS: dict[str, Callable[[bytes], object]] = {
     "json": parse_json,

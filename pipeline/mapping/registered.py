@@ -60,7 +60,7 @@ class RegistryCodec(AvroCodec):
             if pa.types.is_list(column.type) or pa.types.is_map(column.type):
                 column = column.cast(field.type, safe=False)
             return column.cast(field.type)
-        except (ValueError, TypeError, NotImplementedError):
+        except ValueError, TypeError, NotImplementedError:
             raise ValueError(
                 f"its schema has no field {field.name!r} like that of a {self.record.value}; "
                 "for records of your own, run `weakstream init` to write a mapping"

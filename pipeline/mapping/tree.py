@@ -49,7 +49,7 @@ class Tree:
                 yield above
 
     @cached_property
-    def _branches(self) -> list["Tree"]:
+    def _branches(self) -> list[Tree]:
         assert isinstance(self._schema, avro.UnionSchema)
         column = self._column
         return [
@@ -59,14 +59,14 @@ class Tree:
         ]
 
     @cached_property
-    def _fields(self) -> dict[str, "Tree"]:
+    def _fields(self) -> dict[str, Tree]:
         assert isinstance(self._schema, avro.RecordSchema)
         column = self._column
         fields = self._schema.fields if pa.types.is_struct(column.type) else ()
         return {field.name: Tree(field.type, column.field(n)) for n, field in enumerate(fields)}
 
     @cached_property
-    def _items(self) -> "Tree":
+    def _items(self) -> Tree:
         assert isinstance(self._schema, avro.MapSchema)
         return Tree(self._schema.values, self._column.items)
 

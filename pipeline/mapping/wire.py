@@ -10,7 +10,7 @@ MAX_SELF_NESTING = 4
 MAX_TYPES = 50_000
 MAX_FLOATS = 16  # a longer `fixed` is cheaper to rewrite than to read as that many columns
 
-Use = Literal["batch", "read", "rewrite"]
+type Use = Literal["batch", "read", "rewrite"]
 
 
 class Wire:

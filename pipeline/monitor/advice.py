@@ -20,7 +20,7 @@ KINDS = (
     "accuracy_fell",
     "dead_letters",
 )
-Figures = Mapping[str, Any]
+type Figures = Mapping[str, Any]
 
 
 def problems(figures: Figures, recent_labels: Figures) -> list[dict[str, str]]:

@@ -15,7 +15,7 @@ MIN_LOOK_BACK = 20 * SECOND
 QUIET = 5 * SECOND  # without a record, after which nothing is taken to have happened
 WORKER_GONE = 35 * SECOND  # an idle worker reports every 10 s
 
-Metric = dict[str, Any]
+type Metric = dict[str, Any]
 
 
 class Point(NamedTuple):

@@ -53,7 +53,7 @@ def _of_worker(reporter: Reporter, view: View | None) -> list[Series]:
     own = workers.get(reporter.worker, {})
     parts = {"0.5": "latency_median_ms", "0.99": "latency_p99_ms"}
     latency = {quantile: own[name] / 1000 for quantile, name in parts.items() if name in own}
-    phases = {phase: phase == reporter.phase for phase in get_args(Phase)}
+    phases = {phase: phase == reporter.phase for phase in get_args(Phase.__value__)}
     lag = {role: reporter.lag.get(role, 0) for role in READ}
     return [
         Series("worker_healthy", "0 if this worker is stuck.", state.healthy),

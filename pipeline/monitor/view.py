@@ -17,7 +17,7 @@ OUTCOMES = ("joined", "late", "duplicate", "conflicting", "refused")
 READ = (*INPUTS, "arrivals", "samples")
 NOT_SIZES = ("model_bytes", "model_labels", "model_drifts")
 
-View = dict[str, Any]
+type View = dict[str, Any]
 
 
 def view(settings: Settings, history: History, now: int) -> View:

@@ -103,7 +103,7 @@ class Recording:
                 path, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
             )
             about = json.loads((self._file.metadata.metadata or {})[METADATA_KEY])
-        except (pa.ArrowInvalid, KeyError):
+        except pa.ArrowInvalid, KeyError:
             raise Refusal(
                 f"{path} is not a whole recording from `weakstream record`; "
                 "for a table, use `weakstream evaluate`"
@@ -140,4 +140,4 @@ class Recording:
 def _records(batch: pa.RecordBatch) -> list[Recorded]:
     plain = [batch[name].to_numpy(zero_copy_only=False).tolist() for name in Recorded._fields[:-1]]
     headers = batch["headers"].to_pylist() if len(batch["headers"].keys) else [()] * len(batch)
-    return list(map(Recorded, *plain, headers))
+    return list(map(Recorded, *plain, headers, strict=True))

@@ -1,6 +1,7 @@
 """Plays a recording's inputs through the stages, with event time as the clock."""
 
 from collections.abc import Iterator
+from copy import replace
 
 import numpy as np
 import pyarrow as pa
@@ -30,8 +31,8 @@ class Replay:
 
     def run(self, settings: Settings, window: int | None, watcher: Watcher) -> Result:
         if window is not None:
-            join = settings.join.model_copy(update={"window": window})
-            settings = settings.model_copy(update={"join": join})
+            join = replace(settings.join, window=window)
+            settings = replace(settings, join=join)
         result = Result(settings, self.truth.delays, window=spelled(settings.join.window))
         player = _Player(self, Trial(result, watcher))
         for stretch in timeline.decoded(self.recording, settings, result.refuse):

@@ -23,7 +23,7 @@ class Timed(NamedTuple):
     rows: pa.RecordBatch
     times: Array
 
-    def cut(self, until: int) -> tuple["Timed", "Timed"]:
+    def cut(self, until: int) -> tuple[Timed, Timed]:
         """The rows up to a time, and the rest."""
         at = int(self.times.searchsorted(until, "right"))
         return Timed(self.rows[:at], self.times[:at]), Timed(self.rows[at:], self.times[at:])

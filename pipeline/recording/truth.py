@@ -6,7 +6,7 @@ window a different test, so the scores come from here. It is kept on disk.
 
 import sqlite3
 from collections.abc import Iterable, Mapping
-from itertools import chain
+from itertools import batched, chain
 
 import numpy as np
 import pyarrow as pa
@@ -65,9 +65,8 @@ class Truth:
     def of(self, events: pa.RecordBatch, with_answers: bool = False) -> pa.Array:
         """Each event's label, or null. Answers are a biased sample, so they are left out."""
         labels: list[str | None] = [None] * len(events)
-        keys = list(zip(range(len(events)), *_keys(events), strict=True))
-        for start in range(0, len(keys), LOOK_UP_ROWS):
-            some = keys[start : start + LOOK_UP_ROWS]
+        keys = zip(range(len(events)), *_keys(events), strict=True)
+        for some in batched(keys, LOOK_UP_ROWS, strict=False):
             query = LOOK_UP.format(rows=", ".join(["(?, ?, ?, ?)"] * len(some)))
             for place, label in self._db.execute(query, (*chain(*some), with_answers)):
                 labels[place] = label

@@ -3,7 +3,7 @@
 import json
 from base64 import b64decode
 from collections.abc import Iterator
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,7 @@ def own_records(path: Path, settings: Settings, role: str, rate: float | None) -
     codec, pace, sent = JsonCodec(formats.RECORDS[role]), Pace(rate), 0
     with open_text(path) as text:
         lines = ((number, line) for number, line in enumerate(text, 1) if line.strip())
-        while some := list(islice(lines, LINES)):
+        for some in batched(lines, LINES, strict=False):
             good, errors = codec.decode([line.encode() for _, line in some])
             if len(good):
                 require_our_format(settings, role)

@@ -1,6 +1,7 @@
 """A recording's records, for `replay --publish`."""
 
 from collections.abc import Iterator
+from copy import replace
 
 from pipeline.recording import timeline
 from pipeline.recording.file import Recording
@@ -12,7 +13,7 @@ def recorded(
     recording: Recording, settings: Settings, speed: float | None, keep_timestamps: bool
 ) -> Iterator[Parcel]:
     """A recording's records, byte for byte, with `speed` seconds of event time to the second."""
-    reading = recording.settings.model_copy(update={"registry": settings.registry})
+    reading = replace(recording.settings, registry=settings.registry)
     pace = Pace(speed and speed * SECOND)
     columns = ["key", "value", "headers", "partition", *["timestamp"] * keep_timestamps]
     for rows, times in timeline.raw(recording, reading):

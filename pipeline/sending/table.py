@@ -1,7 +1,8 @@
 """A table's rows as events and labels."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -68,7 +69,7 @@ class TableFeed:
             reached = np.maximum.accumulate(np.maximum(times, latest))
             for step in pace.steps(rows):
                 yield "features", events[step]
-                labels = pending.take(clock[step].max())
+                labels = pending.take(int(clock[step].max()))
                 yield "labels", self._stamped(labels, reached, first, tick)
             first, latest = first + len(chunk), reached[-1]
         # The rest are stamped with their full delay, but nobody has to wait for them.

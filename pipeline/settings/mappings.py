@@ -48,8 +48,8 @@ def _as_text(value: object) -> object:
     return str(value).lower() if isinstance(value, int) else value
 
 
-Place = Annotated[str, AfterValidator(_checked)]
-Category = Annotated[str, BeforeValidator(_as_text)]
+type Place = Annotated[str, AfterValidator(_checked)]
+type Category = Annotated[str, BeforeValidator(_as_text)]
 
 
 class RecordMapping(Section):
@@ -70,7 +70,7 @@ class RecordMapping(Section):
     def _known_zone(cls, name: str | None) -> str | None:
         try:
             return name and ZoneInfo(name).key
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             raise ValueError(f"{name!r} is not a zone such as UTC or Europe/Paris") from None
 
 

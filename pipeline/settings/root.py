@@ -1,6 +1,7 @@
 """A pipeline's settings as a whole, and where they come from."""
 
 import tomllib
+from copy import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -115,9 +116,7 @@ class Settings(BaseSettings):
         # Only one array's items may be renamed: a checkpoint knows a changed mapping by the names.
         if given.names not in (None, names) and list(mapping.arrays.values()) != [len(names)]:
             raise ValueError("mapping.features names the features; remove features.names")
-        self.features = given.model_copy(
-            update={"names": given.names or names, "count": len(names)}
-        )
+        self.features = replace(given, names=given.names or names, count=len(names))
         return self
 
 

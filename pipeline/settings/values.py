@@ -43,12 +43,12 @@ def roughly(ms: float) -> str:
     return f"{round(ms / size, 1):g}{unit}"
 
 
-Duration = Annotated[int, BeforeValidator(milliseconds), PlainSerializer(spelled)]
-BudgetText = Annotated[
+type Duration = Annotated[int, BeforeValidator(milliseconds), PlainSerializer(spelled)]
+type BudgetText = Annotated[
     Budget, PlainValidator(lambda text: Budget.parse(str(text))), PlainSerializer(str)
 ]
-TopicName = Annotated[str, Field(pattern=r"^[a-zA-Z0-9._-]{1,220}$")]
-Port = Annotated[int, Field(ge=0, le=65535)]
+type TopicName = Annotated[str, Field(pattern=r"^[a-zA-Z0-9._-]{1,220}$")]
+type Port = Annotated[int, Field(ge=0, le=65535)]
 
 
 class Section(BaseModel):

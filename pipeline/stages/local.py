@@ -16,7 +16,7 @@ from pipeline.stages.learn import Learn
 from pipeline.stages.store import Store
 from schemas import Record
 
-Records = list[tuple[str, pa.RecordBatch]]
+type Records = list[tuple[str, pa.RecordBatch]]
 """Batches of public records, each with its topic's role."""
 
 CHECKPOINT_BYTES = 32_000_000  # a checkpoint moves what waits from memory to disk

@@ -6,7 +6,7 @@ from typing import Any
 
 PART_BYTES = 512 * 1024  # a value travels in parts that fit in a Kafka record
 
-Change = tuple[str, bytes | None]
+type Change = tuple[str, bytes | None]
 
 
 class Store:

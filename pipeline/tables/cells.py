@@ -72,7 +72,7 @@ def as_numbers(cells: pa.Array, decimal: str) -> NDArray[np.float64]:
     if decimal == "." or is_numeric(cells.type):
         try:
             return _floats(cells)
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        except pa.ArrowInvalid, pa.ArrowNotImplementedError:
             pass  # some cell needs tidying, or is wrong
     text = without_missing(as_text(cells))
     refuse(

@@ -76,4 +76,4 @@ class Vector:
             raise BadCell(present[bad.index // self.width], str(bad)) from None
 
 
-Column = Number | Category | Vector
+Column = Number | Category | Vector  # not a `type` alias, which `isinstance` does not take

@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import islice
+from itertools import batched, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -84,8 +84,7 @@ class JsonLines(Source):
         self._names = list(dict.fromkeys(name for row in head for name in row))
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        rows = self._rows()
-        while some := list(islice(rows, self.BATCH_ROWS)):
+        for some in batched(self._rows(), self.BATCH_ROWS, strict=False):
             yield pa.record_batch(
                 {name: _json_column([row.get(name) for row in some]) for name in self._names}
             )
@@ -105,7 +104,7 @@ def _flat(row: dict[str, Any]) -> dict[str, Any]:
 def _json_column(values: list[Any]) -> pa.Array:
     try:
         return pa.array(values)
-    except (pa.ArrowException, OverflowError):  # mixed types: treat them as a CSV's text
+    except pa.ArrowException, OverflowError:  # mixed types: treat them as a CSV's text
         if any(isinstance(value, list) for value in values):
             return pa.array(list(map(_texts, values)), pa.list_(pa.string()))
         return pa.array(_texts(values), pa.string())
@@ -137,7 +136,7 @@ class Archive(Source):
                 yield pa.record_batch({name: array.read(count) for name, array in arrays.items()})
 
     @contextmanager
-    def _arrays(self) -> Iterator[dict[str, "_StoredArray"]]:
+    def _arrays(self) -> Iterator[dict[str, _StoredArray]]:
         try:
             with zipfile.ZipFile(self.path) as archive, ExitStack() as stack:
                 files = {

@@ -134,7 +134,7 @@ def are_numbered(classes: pa.Array) -> bool:
 def _all_numbers(values: pa.Array) -> bool:
     try:
         values.cast(pa.float64(), safe=False)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         return False
     return True
 

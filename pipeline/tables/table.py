@@ -41,7 +41,7 @@ class Chunk:
     def __len__(self) -> int:
         return len(self.X)
 
-    def __getitem__(self, rows: slice | NDArray[np.intp]) -> "Chunk":
+    def __getitem__(self, rows: slice | NDArray[np.intp]) -> Chunk:
         def part(values: Any) -> Any:
             if isinstance(values, pa.Array) and not isinstance(rows, slice):
                 return values.take(rows)

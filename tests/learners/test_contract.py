@@ -1,6 +1,7 @@
 """What every learner promises as a library."""
 
 import copy
+import inspect
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,11 @@ def test_learns_unscaled_features_from_few_labels(make, blobs):
     assert proba.min() >= 0
     np.testing.assert_allclose(proba.sum(axis=1), 1, atol=1e-5)
     assert (model.classes_[proba.argmax(axis=1)] == model.predict(X[:50])).all()
+
+
+def test_editors_can_read_each_methods_signature(make):
+    for name, method in inspect.getmembers(type(make()), inspect.isfunction):
+        assert name.startswith("_") or inspect.signature(method).parameters
 
 
 def test_twenty_labels_are_useful(make, blobs):

@@ -2,6 +2,7 @@ import os
 import re
 import signal
 import subprocess
+from copy import replace
 
 from playwright.sync_api import expect
 from sklearn.datasets import load_digits
@@ -69,7 +70,7 @@ def test_undo_skip_and_a_new_class_by_keyboard(group, desk, visit):
 
 
 def test_signing_in(group, serve, visit):
-    settings = group.settings.model_copy(update={"web": Settings.of(web={"token": "right"}).web})
+    settings = replace(group.settings, web=Settings.of(web={"token": "right"}).web)
     page = visit(serve(Desk(settings).app).url)
     for token, outcome in ("wrong", "That is not the token"), ("right", "Nothing to answer"):
         page.fill("#token", token)

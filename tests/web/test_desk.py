@@ -1,5 +1,6 @@
 import re
 import subprocess
+from copy import replace
 
 import pytest
 from hypothesis import given
@@ -105,7 +106,7 @@ def test_another_site_cannot_answer(group, desk, headers):
 
 
 def test_a_token_guards_the_desk(group, serve):
-    settings = group.settings.model_copy(update={"web": Settings.of(web={"token": "sésame"}).web})
+    settings = replace(group.settings, web=Settings.of(web={"token": "sésame"}).web)
     desk = serve(Desk(settings).app)
     assert desk.request("/")[0] == desk.request("/api/turn", {"seat": "a"})[0] == 401
     assert desk.request("/", headers={"Authorization": "Bearer wrong"})[0] == 401

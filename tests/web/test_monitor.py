@@ -113,6 +113,8 @@ def test_prometheus_has_the_documented_series(group, serve):
     samples = {s.name: s for family in text_string_to_metric_families(text) for s in family.samples}
     accuracy = samples["weakstream_stream_accuracy_ratio"]
     assert (accuracy.labels["stream"], accuracy.value) == ('a"\nb', 0.25)
+    phases = dict(re.findall(r'_worker_phase{.*phase="(\w+)".*} (\d)', text))
+    assert phases == {"starting": "1", "recovering": "0", "running": "0", "stopping": "0"}
     page = (Path(__file__).parents[2] / "docs" / "monitoring.md").read_text(encoding="utf-8")
     documented = set(re.findall(r"^\| `(weakstream_\w+)", page, re.MULTILINE))
     assert set(re.findall(r"# TYPE (\w+)", text)) == documented
