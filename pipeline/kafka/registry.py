@@ -10,6 +10,7 @@ from confluent_kafka.schema_registry.error import SchemaRegistryError
 from pipeline import settings
 from pipeline.errors import Outage, Refusal
 from pipeline.mapping.writer import Writer
+from pipeline.settings.connections import accept_private_authorities
 
 TIMEOUT = 2.0  # seconds; a request holds up the worker's whole loop
 ASK_AGAIN = 5.0  # seconds for which an unknown id is taken to be unknown
@@ -27,6 +28,8 @@ class RegistryDown(Outage, Refusal):
 class Registry:
     def __init__(self, access: settings.Registry) -> None:
         self._url, self._client = access.url, SchemaRegistryClient(_options(access))
+        # The client makes a TLS context of its own, and has no option for this.
+        accept_private_authorities(self._client._rest_client.verify)
         self._writers: dict[int, Writer | str] = {}
         """Or why the schema is of no use."""
         self._unknown: dict[int, float] = {}

@@ -10,6 +10,13 @@ from pipeline.errors import Refusal
 from pipeline.settings.values import SECOND, Duration, Section
 
 
+def accept_private_authorities(context: ssl.SSLContext) -> None:
+    """Python's strict mode refuses certificates that Java and librdkafka accept, such as one with
+    no Authority Key Identifier. Without it, the chain and the name are verified all the same.
+    """
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+
+
 class Secured(Section):
     """Whom to trust, and who we are. The files are read only when a client is made."""
 
@@ -56,8 +63,7 @@ class Secured(Section):
         except OSError as error:
             cause = f"cannot read PEM certificates from {self._name}.ca_file: {error.strerror}"
             raise Refusal(cause) from None
-        # Since Python 3.13 this refuses home-made authorities that Java and librdkafka accept.
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        accept_private_authorities(context)
         try:
             if self.cert_file:
                 context.load_cert_chain(self.cert_file, self.key_file, self.key_secret())

@@ -19,24 +19,28 @@ from tests.support.broker import Broker, free_port
 
 USER, PASSWORD, KEY_PASSWORD = "weakstream", "s3cret-Of=the,user", "s3cret-of-the-key"
 LOGIN = "org.apache.kafka.common.security"
+LOOPBACK = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
 
 
-def certify(folder, name, issuer=None, password=None):
-    """Writes NAME.crt, and NAME.pem with the key too. Without an issuer, it is an authority."""
+def certify(folder, name, issuer=None, password=None, extensions=None, days=1):
+    """Writes NAME.crt, and NAME.pem with the key too. Without an issuer, it is an authority.
+
+    Like many home-made ones, it has no key identifiers. `extensions` maps each to whether it is
+    critical.
+    """
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
     subject = x509.Name.from_rfc4514_string(f"CN={name}")
     issuer_name, issuer_key = issuer or (subject, key)
-    certificate = (
+    if extensions is None:
+        extensions = {x509.BasicConstraints(issuer is None, None): True, LOOPBACK: False}
+    builder = (
         x509.CertificateBuilder(issuer_name, subject, key.public_key(), x509.random_serial_number())
-        .not_valid_before(now - timedelta(days=1))
-        .not_valid_after(now + timedelta(days=1))
-        .add_extension(x509.BasicConstraints(issuer is None, None), critical=True)
-        .add_extension(
-            x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), False
-        )
-        .sign(issuer_key, hashes.SHA256())
-        .public_bytes(serialization.Encoding.PEM)
+        .not_valid_before(now - timedelta(days=2))
+        .not_valid_after(now + timedelta(days=days))
     )
+    for extension, critical in extensions.items():
+        builder = builder.add_extension(extension, critical)
+    certificate = builder.sign(issuer_key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
     cipher = serialization.NoEncryption()
     if password:
         cipher = serialization.BestAvailableEncryption(password.encode())
