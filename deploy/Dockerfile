@@ -1,10 +1,11 @@
 # From the repository's root: docker build --file deploy/Dockerfile --tag weakstream .
-FROM python:3.11-slim AS build
+FROM python:3.15-slim AS build
 WORKDIR /source
 COPY . .
-RUN python -m venv /opt/weakstream && /opt/weakstream/bin/pip install --no-cache-dir .
+RUN python -m venv /opt/weakstream \
+    && /opt/weakstream/bin/pip install --no-cache-dir --only-binary :all: .
 
-FROM python:3.11-slim
+FROM python:3.15-slim
 COPY --from=build /opt/weakstream /opt/weakstream
 RUN useradd --no-log-init --uid 10001 weakstream && install -d -o weakstream /var/cache/weakstream
 # Numba compiles for the CPU that it runs on, so its cache is filled at the first start.

@@ -73,6 +73,11 @@ def test_the_stack_is_whole_and_published_on_loopback_only(services):
     assert f"://{bootstrap}" in services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
 
 
+def test_the_stack_has_the_kafka_that_the_tests_run_on(services):
+    [tested] = re.findall(r"KAFKA_VERSION:-([\d.]+)", (DEPLOY / "local-kafka").read_text())
+    assert services["kafka"]["image"] == f"apache/kafka:{tested}"
+
+
 def test_the_manifests_fit_the_kubernetes_schemas(run, manifests, tmp_path):
     (tmp_path / "all.yaml").write_text(manifests)
     report = run("kubernetes-validate", "--strict", tmp_path / "all.yaml")
