@@ -1,11 +1,12 @@
 import os
 import shutil
+from functools import cache
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from tests.support.broker import Broker
+from tests.support.broker import Broker, why_no_kafka
 from tests.support.command import Weakstream
 from tests.support.deployment import Deployment
 
@@ -23,12 +24,18 @@ def data_dir():
 
 @pytest.fixture(scope="session")
 def needs():
-    """`needs("java")` skips a test when a program is missing, or fails it in CI."""
+    """`needs("kafka", "git")` skips a test when a program is missing, or fails it in CI."""
+
+    @cache
+    def why_missing(program):
+        if program == "kafka":
+            return why_no_kafka()
+        return None if shutil.which(program) else f"this test needs {program} on the PATH"
 
     def check(*programs):
-        if missing := [program for program in programs if not shutil.which(program)]:
+        if reasons := list(filter(None, map(why_missing, programs))):
             give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-            give_up(f"this test needs {' and '.join(missing)} on the PATH")
+            give_up("; ".join(reasons))
 
     return check
 
@@ -36,7 +43,7 @@ def needs():
 @pytest.fixture(scope="session")
 def kafka(needs, tmp_path_factory):
     """Real Apache Kafka, shared by all the tests."""
-    needs("java", "mvn")
+    needs("kafka")
     with Broker(tmp_path_factory.mktemp("kafka"), ["log.cleaner.backoff.ms=500"]) as broker:
         yield broker
 

@@ -12,7 +12,7 @@ from tests.support.programs import ROOT
 
 @pytest.fixture
 def reader(request, tmp_path, monkeypatch):
-    """Takes the examples as its parameter, and fails the test if any is left untyped.
+    """Takes the examples as its parameter. The test must type them all.
 
     No default address is reachable: pages take any free port, and until a test names its own
     broker, Kafka's address is a socket of ours that takes no connection.
@@ -30,5 +30,12 @@ def reader(request, tmp_path, monkeypatch):
         # Tests that were started in the background ignore Ctrl-C, and their children would too.
         before = signal.signal(signal.SIGINT, signal.default_int_handler)
         stack.callback(signal.signal, signal.SIGINT, before)
-        yield (reader := Reader(request.param, stack))
-    assert not reader.left, "these examples were not run"
+        yield Reader(request.param, stack)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """Fails a test that would pass with examples untyped. One that skips or fails stays so."""
+    yield
+    if reader := item.funcargs.get("reader"):
+        assert not reader.left, "these examples were not run"

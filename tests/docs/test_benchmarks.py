@@ -2,6 +2,8 @@
 
 import gzip
 import re
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -26,11 +28,8 @@ SMALL = {
     "worker": "--size 0.001 --runs 1 --only 'two workers' {}",
 }
 # These start a broker, so they get a process of their own. Each needs these programs.
-ON_KAFKA = {
-    "commands": ("java", "mvn"),
-    "web_speed": ("java", "mvn", "chromium"),
-    "worker": ("java", "mvn"),
-}
+ON_KAFKA = {"commands": ["kafka"], "web_speed": ["kafka", "chromium"], "worker": ["kafka"]}
+PEERS = {"learner_speed": ["artlib", "vowpalwabbit"]}
 ROWS = 1100  # one batch to learn, and a little to score
 ONE_OF_EACH = {example.command: example for example in BENCHMARKS}
 
@@ -66,6 +65,9 @@ def test_a_benchmark_prints_figures(reader, streams, needs, monkeypatch):
     [example] = reader.left
     name, arguments = re.fullmatch(r"python -m benchmarks\.(\w+)(.*)", example.command).groups()
     needs(*ON_KAFKA.get(name, ()))
+    missing = [peer for peer in PEERS.get(name, ()) if not find_spec(peer)]
+    if missing and sys.version_info >= (3, 15):  # on 3.14, a missing peer is a failure
+        pytest.skip(f"Python 3.15 has no build of {' or '.join(missing)}; 3.14 runs this test")
     Path("FOLDER").symlink_to(streams)
     reader.stand_ins[name + arguments] = f"{name} {SMALL[name].format(arguments)}"
     output = (reader.shell if name in ON_KAFKA else reader.call)(name)

@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import sys
 import tomllib
 from contextlib import closing
 from pathlib import Path
@@ -123,19 +124,21 @@ def adopt(reader, pipeline):
 
 
 def start_local_kafka(reader, needs, more=""):
-    needs("java", "mvn")
+    needs("kafka")
     broker = Broker("unused")
     reader.start("local-kafka", f"--port {broker.port} {more}").wait_until(broker.is_up)
     return broker
 
 
 @follows("README.md", "Weakstream")
-def test_the_first_screen(reader, needs):
+def test_the_first_screen(reader, needs, monkeypatch):
     # A clone whose environment is ours, so that `make` has nothing to install or recompile.
     needs("make")
     for folder in (".venv", "learners", "pipeline"):
         Path(folder).mkdir()
     Path(".venv/bin").symlink_to(BIN)
+    Path(".venv/pyvenv.cfg").write_text(f"executable = {Path(sys.executable).resolve()}\n")
+    monkeypatch.setenv("PYTHON", sys.executable)
     Path("Makefile").symlink_to(ROOT / "Makefile")
     for file in ("pyproject.toml", ".venv/.product"):
         Path(file).touch()

@@ -24,7 +24,7 @@ CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
 
 @pytest.fixture(scope="module")
 def secured(needs, tmp_path_factory):
-    needs("java", "mvn")
+    needs("kafka")
     with SecuredBroker(tmp_path_factory.mktemp("secured")) as broker:
         (broker.folder / "password").write_text(PASSWORD + "\n")
         yield broker

@@ -5,7 +5,7 @@ from tests.faults.harness import FAULTS, Harness, main
 
 
 def test_every_guarantee_holds_through_one_fault_of_each_kind(needs, tmp_path, monkeypatch):
-    needs("java", "mvn")
+    needs("kafka")
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     words = documented("python -m tests.faults.harness").split()[3:]
     words += ["--events=60000", "--seed=0", *(f"--fault={fault}" for fault in FAULTS)]

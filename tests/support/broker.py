@@ -17,6 +17,12 @@ LOCAL_KAFKA = ROOT / "deploy" / "local-kafka"
 QUICK_JAVA = {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1"}
 
 
+def why_no_kafka():
+    """What this machine lacks to run it, if anything. Any other failure is left to `Broker`."""
+    fetch = subprocess.run([LOCAL_KAFKA, "--fetch"], capture_output=True, text=True)
+    return fetch.stderr.strip() if fetch.returncode == 2 else None
+
+
 def free_port():
     """A free port whose neighbour is free too, below those that the system hands to clients."""
     for port in range(20000 + os.getpid() % 4000 * 2, 29000, 2):
