@@ -4,7 +4,7 @@ BIN := .venv/bin
 
 # Each is also tried from outside the clone: inside, pyenv offers only what .python-version names,
 # even on a machine that lacks it.
-WHERE := import os, sys; sys.version_info < (3, 14) and sys.exit(1); print(os.path.realpath(sys.executable))
+WHERE := import os, sys; assert sys.version_info >= (3, 14); print(os.path.realpath(sys.executable))
 FOUND := $(shell for folder in . /; do for name in $(PYTHON); do \
 	(cd $$folder && $$name -c '$(WHERE)' 2> /dev/null) && exit; done; done)
 OURS := $(shell grep -sFx 'executable = $(FOUND)' .venv/pyvenv.cfg)
@@ -23,7 +23,7 @@ lint: .venv/.dev
 	$(BIN)/mypy
 
 .venv/pyvenv.cfg: $(if $(OURS),,another-python)
-	$(if $(FOUND),,$(error Weakstream needs Python 3.14 or later; tried $(PYTHON). Name yours with PYTHON=PATH))
+	$(if $(FOUND),,$(error Weakstream needs Python 3.14 or later. Tried PYTHON=$(PYTHON)))
 	"$(FOUND)" -m venv --clear .venv
 
 .venv/.product: pyproject.toml .venv/pyvenv.cfg

@@ -1,11 +1,16 @@
 # From the repository's root: docker build --file deploy/Dockerfile --tag weakstream .
-FROM python:3.15-slim AS build
+FROM python:3.15-slim AS python-amd64
+# pyruhvro has no ARM wheel for Python 3.15.
+FROM python:3.14-slim AS python-arm64
+# hadolint ignore=DL3006
+FROM python-${TARGETARCH:-amd64} AS base
+
+FROM base AS build
 WORKDIR /source
 COPY . .
-RUN python -m venv /opt/weakstream \
-    && /opt/weakstream/bin/pip install --no-cache-dir --only-binary :all: .
+RUN python -m venv /opt/weakstream && /opt/weakstream/bin/pip install --no-cache-dir .
 
-FROM python:3.15-slim
+FROM base
 COPY --from=build /opt/weakstream /opt/weakstream
 RUN useradd --no-log-init --uid 10001 weakstream && install -d -o weakstream /var/cache/weakstream
 # Numba compiles for the CPU that it runs on, so its cache is filled at the first start.
