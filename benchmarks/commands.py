@@ -26,7 +26,7 @@ import pyarrow.parquet
 from benchmarks.reporting import head, row
 from benchmarks.timing import timed
 from pipeline.clock import now_ms
-from pipeline.monitor.observer import Observer
+from pipeline.web.monitor.observer import Observer
 from tests.support.broker import Broker
 from tests.support.deployment import WEAKSTREAM, Deployment, eventually
 from tests.web.support import Client

@@ -24,7 +24,7 @@ from benchmarks.protocols import annotate
 from benchmarks.reporting import head, row, show
 from benchmarks.streams import data_option, load
 from learners import KINDS, MPART, ActiveLearner
-from learners.compiled import Array
+from learners.kernels.arrays import Array
 
 BATCH = 1000
 RUNS = 3

@@ -17,7 +17,7 @@ import click
 import fastavro
 import numpy as np
 
-from pipeline import formats
+from pipeline.records import formats
 from pipeline.settings import Settings
 from pipeline.stages.local import LocalPipeline, warm_up
 from schemas import Record

@@ -20,9 +20,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from benchmarks.protocols import annotate
 from benchmarks.reporting import head, row, show
 from benchmarks.streams import data_option, load
-from learners import MPART, ActiveLearner, Budget
-from learners.budget import STRATEGIES
-from learners.compiled import Array
+from learners import MPART, STRATEGIES, ActiveLearner, Budget
+from learners.kernels.arrays import Array
 
 PERIODS = (1000, 500, 100)
 LAYERS = (0, 1, 3)

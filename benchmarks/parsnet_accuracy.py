@@ -12,7 +12,7 @@ from benchmarks.protocols import calibration_error, event_by_event, in_batches
 from benchmarks.reporting import head, row
 from benchmarks.streams import FIRST_BATCH, REGIMES, Stream, load
 from learners import ParsNet
-from learners.compiled import Array
+from learners.kernels.arrays import Array
 
 TABULAR = ("sea", "hyperplane", "weather", "electricity", "gas_drift")
 IMAGES = ("rotated_mnist", "permuted_mnist")

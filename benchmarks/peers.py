@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks.protocols import Classifier, in_batches
 from benchmarks.streams import Stream
-from learners.compiled import Array
+from learners.kernels.arrays import Array
 
 MOST_FEATURES = 256  # for the peers that handle one feature at a time, and would take hours
 

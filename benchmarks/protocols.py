@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.streams import Stream
 from learners import ActiveLearner, Budget, Learner, Op
-from learners.compiled import Array
+from learners.kernels.arrays import Array
 
 
 class Classifier(Protocol):

@@ -17,8 +17,7 @@ import numpy as np
 from benchmarks.protocols import annotate
 from benchmarks.reporting import head, row, show
 from benchmarks.streams import SHORTENED, Stream, data_option, load
-from learners import KINDS, ActiveLearner, Budget
-from learners.budget import STRATEGIES
+from learners import KINDS, STRATEGIES, ActiveLearner, Budget
 
 STREAMS = ("electricity", "weather", "gas_drift", "outdoor", "keystroke", "mnist")
 BUDGETS = (Budget(1, 100), Budget(1, 500))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import click
 import numpy as np
 
-from learners.compiled import Array
+from learners.kernels.arrays import Array
 
 FIRST_BATCH = "first_batch"
 SHARES = {"50%": 0.5, "25%": 0.25, "1%": 0.01}

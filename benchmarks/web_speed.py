@@ -20,12 +20,12 @@ import pyarrow as pa
 from playwright.sync_api import sync_playwright
 
 from pipeline.clock import now_ms
-from pipeline.desk.server import Desk
 from pipeline.kafka.outbox import Outbox
-from pipeline.kafka.reporter import Reporter
-from pipeline.monitor.dashboard import dashboard
+from pipeline.runtime.reporter import Reporter
 from pipeline.settings import Settings
 from pipeline.web.address import listen
+from pipeline.web.desk.server import Desk
+from pipeline.web.monitor.dashboard import dashboard
 from pipeline.web.site import serving
 from schemas import Record
 from tests.support.broker import Broker

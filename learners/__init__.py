@@ -3,33 +3,68 @@
 Names load on first use, so reading a `Budget` does not wait for NumPy or Numba.
 """
 
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from learners.active import ActiveLearner
-    from learners.base import Learner
-    from learners.budget import Budget
-    from learners.kinds import KINDS, load
-    from learners.mpart import MPART
-    from learners.parsnet import ParsNet
-    from learners.rows import Op
+    from learners.active import ActiveLearner as ActiveLearner
+    from learners.active import Step as Step
+    from learners.base import Learner as Learner
+    from learners.encoder import open_encoder as open_encoder
+    from learners.encoder.training import fit_encoder as fit_encoder
+    from learners.ensemble import ParsNet as ParsNet
+    from learners.features import cells as cells
+    from learners.features.column import Column as Column
+    from learners.features.columns import COLUMN_KINDS as COLUMN_KINDS
+    from learners.features.layout import Features as Features
+    from learners.kernels.arrays import Array as Array
+    from learners.kernels.arrays import Floats as Floats
+    from learners.kernels.arrays import Record as Record
+    from learners.kernels.compiler import compiler as compiler
+    from learners.kinds import KINDS as KINDS
+    from learners.loading import load as load
+    from learners.mpart import MPART as MPART
+    from learners.queries.budget import STRATEGIES as STRATEGIES
+    from learners.queries.budget import Budget as Budget
+    from learners.rows import Op as Op
 
-__all__ = ["KINDS", "MPART", "ActiveLearner", "Budget", "Learner", "Op", "ParsNet", "load"]
+__all__ = [
+    "KINDS",
+    "MPART",
+    "ActiveLearner",
+    "Budget",
+    "Features",
+    "Learner",
+    "Op",
+    "ParsNet",
+    "load",
+]
 
 _MODULES = {
     "ActiveLearner": "active",
-    "Budget": "budget",
+    "Array": "kernels.arrays",
+    "Budget": "queries.budget",
+    "COLUMN_KINDS": "features.columns",
+    "Column": "features.column",
+    "Features": "features.layout",
+    "Floats": "kernels.arrays",
     "KINDS": "kinds",
     "Learner": "base",
     "MPART": "mpart",
     "Op": "rows",
-    "ParsNet": "parsnet",
-    "load": "kinds",
+    "ParsNet": "ensemble",
+    "Record": "kernels.arrays",
+    "STRATEGIES": "queries.budget",
+    "Step": "active",
+    "cells": "features",
+    "compiler": "kernels.compiler",
+    "fit_encoder": "encoder.training",
+    "load": "loading",
+    "open_encoder": "encoder",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return resolve_name(f"{__name__}.{_MODULES[name]}.{name}")

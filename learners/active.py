@@ -6,14 +6,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from learners import storage
 from learners.base import Learner
-from learners.budget import STRATEGIES, Budget
-from learners.compiled import Array, Floats, Record, kernel, pinned
-from learners.gate import CANDIDATE, GATE, NO_SEAT, QUERY, settle, slot_edges
-from learners.inputs import as_plain
-from learners.kinds import restore
+from learners.features.matrix import as_plain
+from learners.kernels.arrays import Array, Floats, Record
+from learners.kernels.compiler import compiled, pinned
+from learners.loading import restore
+from learners.queries import sampler
+from learners.queries.budget import STRATEGIES, Budget
+from learners.queries.sampler import CANDIDATE, NOT_PENDING, QUERY, SAMPLER, settle
 from learners.rows import EVENT, LABEL, PREDICT, UNLABELLED, Rows
+from learners.storage import files, migrations
 
 DEFAULT_BUDGET = Budget(1, 500)
 
@@ -52,23 +54,19 @@ class ActiveLearner:
         strategy: str | None = None,
         random_state: int = 0,
     ) -> None:
-        self.model = model
-        self._adopt(np.zeros(1, GATE), [])
+        self.model, self._sampler = model, np.zeros(1, SAMPLER)
+        self._spent_ahead: list[int] = []  # positions given to `spend`, in slots not yet reached
         self._state["seed"] = random_state % 2**64
-        self._state["seats"] = model.max_pending
+        self._state["max_pending"] = model.max_pending
         self._state["last_asked"] = -1
         self._state["period"] = 1
         self.configure(budget, strategy)
-        for seat in (CANDIDATE, *range(model.max_pending)) if model._started else ():
-            model._release(seat)  # queries of an earlier life will never be answered
-
-    def _adopt(self, gate: Array, spent_ahead: list[int]) -> None:
-        self._gate = gate
-        self._spent_ahead = spent_ahead  # positions given to `spend`, in slots not yet reached
+        for index in (CANDIDATE, *range(model.max_pending)) if model._started else ():
+            model._release(index)  # queries of an earlier life will never be answered
 
     @property
     def _state(self) -> Record:
-        return self._gate[0]
+        return self._sampler[0]
 
     @property
     def budget(self) -> Budget:
@@ -99,6 +97,10 @@ class ActiveLearner:
         `labels` has one entry for each LABEL op. `keys` identify the rows, and a label carries
         its event's key. Refused input changes nothing.
         """
+        with self.model._lock:
+            return self._step(X, ops, labels, keys)
+
+    def _step(self, X: Any, ops: Any, labels: Any, keys: Any) -> Step:
         model = self.model
         X, ops, keys = model._matrix(X), as_plain(ops, np.uint8), as_plain(keys, np.int64)
         n = len(X)
@@ -119,7 +121,8 @@ class ActiveLearner:
         _tally(ops, numbered, *before, targets, known, version)
         proba = np.zeros((n, len(model._classes)), np.float32)
         rows = Rows(X, ops, targets, keys, proba, np.empty(events, QUERY))
-        model._run(self._run_to_spent_slots(rows) if self._spent_ahead else rows, self._gate)
+        rest = self._run_to_spent_slots(rows) if self._spent_ahead else rows
+        model._engine.run(rest, self._sampler)
 
         state = self._state
         if not (written := state["written"]):
@@ -129,14 +132,14 @@ class ActiveLearner:
 
     def release(self, key: int) -> None:
         """Stop waiting for a query that expired or was withdrawn. An unknown key is ignored."""
-        seat = settle(self._state, key)
-        if seat != NO_SEAT:
-            self.model._release(seat)
+        with self.model._lock:
+            if (index := settle(self._state, key)) != NOT_PENDING:
+                self.model._release(index)
 
     def spend(self, position: int) -> None:
         """Mark the slot that holds this position, past or future, as having asked."""
         state = self._state
-        start, end = self._slot(position)
+        start, end = self.budget.slot(position)
         if start > state["events"]:
             if position not in self._spent_ahead:
                 insort(self._spent_ahead, int(position))
@@ -162,25 +165,24 @@ class ActiveLearner:
 
     def to_bytes(self) -> bytes:
         """A checkpoint. Equal state gives equal bytes."""
-        meta, arrays = self.model._snapshot()
-        return storage.pack(
-            {"model": meta, "spent_ahead": self._spent_ahead}, arrays | {"active.gate": self._gate}
-        )
+        with self.model._lock:
+            model, arrays = self.model._snapshot()
+            meta = {"model": model, "spent_ahead": self._spent_ahead}
+            return files.pack(meta, arrays | {"sampler": self._sampler})
 
     @classmethod
     def from_bytes(cls, data: bytes, encoder: str | os.PathLike[str] | None = None) -> Self:
         """Continue from a checkpoint, given the encoder that it was trained with."""
-        meta, arrays = storage.unpack(data)
-        if "active.gate" not in arrays:
+        meta, arrays = migrations.read(data)
+        if "sampler" not in arrays:
             raise ValueError("not a checkpoint of an ActiveLearner")
         active = cls.__new__(cls)
-        active._adopt(arrays.pop("active.gate").view(GATE), meta["spent_ahead"])
-        active.model = restore(meta["model"], arrays, encoder)
+        with files.refusing_faults():
+            active._sampler = arrays.pop("sampler")
+            active._spent_ahead = list(map(int, meta["spent_ahead"]))
+            active.model = restore(meta["model"], arrays, encoder)
+        sampler.check(active._sampler, active.model.max_pending)
         return active
-
-    def _slot(self, position: int) -> tuple[int, int]:
-        budget = self.budget
-        return slot_edges(position, max(budget.queries, 1), budget.period)
 
     def _drop_candidate(self) -> None:
         if self.candidate is not None:
@@ -189,19 +191,19 @@ class ActiveLearner:
     def _run_to_spent_slots(self, rows: Rows) -> Rows:
         """Run up to each slot that was spent in advance, and close it. Returns the rest."""
         while self._spent_ahead:
-            due = max(self._slot(self._spent_ahead[0])[0] - self.events, 0)
+            due = max(self.budget.slot(self._spent_ahead[0])[0] - self.events, 0)
             events = np.flatnonzero(rows.ops == EVENT)
             if due > len(events):
                 break
             cut = events[due - 1] + 1 if due else 0
-            self.model._run(rows.part(slice(cut)), self._gate)
+            self.model._engine.run(rows.part(slice(cut)), self._sampler)
             self.spend(self._spent_ahead.pop(0))
             rows = rows.part(slice(cut, None))
         return rows
 
 
 @pinned
-@kernel
+@compiled
 def _count(ops: Array) -> tuple[int, int]:
     """How many events and labels there are; the second is -1 if any op is unknown."""
     events = labels = 0
@@ -214,7 +216,7 @@ def _count(ops: Array) -> tuple[int, int]:
 
 
 @pinned
-@kernel
+@compiled
 def _tally(
     ops: Array,
     numbered: Array,

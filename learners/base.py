@@ -1,35 +1,38 @@
-"""What both learners share: the library's verbs, class discovery and model files."""
+"""What all learners share: the library's verbs, class discovery and model files."""
 
 import os
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import lru_cache
+from threading import RLock
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from learners import storage
-from learners.compiled import Array, Floats
 from learners.encoder import Encoder, open_encoder
-from learners.gate import GATE, MAX_PENDING, QUERY
-from learners.inputs import Label, as_label, as_list, as_matrix, column_names
+from learners.engine import Engine
+from learners.features.matrix import MAX_FEATURES, Label, as_label, as_list, as_matrix, column_names
+from learners.kernels.arrays import Array, Floats
+from learners.queries.sampler import MAX_PENDING, QUERY, SAMPLER
 from learners.rows import FIT, LABEL, PREDICT, UNLABELLED, Rows
+from learners.storage import files, parts
+from learners.storage.files import Arrays, Meta
 
 # Library calls have no EVENT rows, so they never write to these.
-IDLE_GATE = np.zeros(1, GATE)
+IDLE_SAMPLER = np.zeros(1, SAMPLER)
 NO_QUERIES = np.zeros(0, QUERY)
 NO_PROBA = np.zeros((0, 0), np.float32)
 
 
 @dataclass(kw_only=True, eq=False)
-class Learner(ABC):
+class Learner[E: Engine = Engine](ABC):
     """A classifier that learns from a stream of raw rows, few of which have labels.
 
     A subclass is a `@dataclass(kw_only=True, eq=False)` whose fields are its settings, each a
-    JSON value, and it implements the abstract methods below. Its state and results must not depend
-    on how the same rows are split into calls.
+    JSON value, and it makes the engine that holds its state. Threads take turns at a model, since
+    even predicting writes to its scratch space.
     """
 
     random_state: int | None = None
@@ -42,11 +45,15 @@ class Learner(ABC):
     max_classes: int = 256
 
     default_strategy: ClassVar[str] = "explorer"
+    figures: ClassVar[tuple[str, ...]] = ()
+    """What the engine describes, each of which is 0 before the first row."""
 
     def __post_init__(self) -> None:
         """Forget everything. An override checks its own settings, and calls this."""
         if self.max_classes < 1:
             raise ValueError(f"max_classes is {self.max_classes}; it must be at least 1")
+        self._lock: RLock = getattr(self, "_lock", None) or RLock()
+        self._engine: E
         self._seed = secrets.randbits(63) if self.random_state is None else int(self.random_state)
         self._encoder: Encoder | None = open_encoder(self.encoder) if self.encoder else None
         self._width = 0  # raw features; 0 until the first row
@@ -56,61 +63,9 @@ class Learner(ABC):
         self._labels = 0
         self._sorted: tuple[Array, Array] | None = None
 
-    # What a subclass implements
-
     @abstractmethod
-    def _start(self, n_features: int) -> None:
-        """Make the state for rows of this width and no class, seeded by `self._seed`.
-
-        Called once, just before the first `_make_room` or `_run`. Keep it small: a worker holds
-        1,000 models.
-        """
-
-    @abstractmethod
-    def _make_room(self, n_classes: int) -> None:
-        """Make room for this many classes, just before a `_run` in which new ones appear.
-
-        Only the loop may bring a class to life, at the row that first names it. The room made
-        must depend on `n_classes` alone, or equal histories would save as different bytes.
-        """
-
-    @abstractmethod
-    def _run(self, rows: Rows, gate: Array) -> None:
-        """Handle the rows in order, in a compiled loop that does this:
-
-        for i in range(len(rows.ops)):
-            op = rows.ops[i]
-            if op == EVENT or op == PREDICT:
-                ...  # fill rows.proba[i, :classes known so far]; PREDICT changes no state
-            if op == EVENT:  # even in warm-up, and before any class is known
-                hold, seat = offer(gate[0], rows.keys[i], score, rows.queries)
-                if hold: ...  # note this row as the candidate
-                if seat >= 0: ...  # move the candidate's note to `seat`, replacing any there
-            if op == EVENT or op == FIT:
-                ...  # learn a new row; only FIT may have rows.targets[i] != UNLABELLED
-            if op == LABEL:
-                seat = settle(gate[0], rows.keys[i])
-                ...  # drop the note of that seat or of the CANDIDATE; learn rows.targets[i]
-
-        The score is a finite float64. `offer` and `settle` are in `learners.gate`. The types in
-        `rows` and `gate` never vary, so `learners.compiled.pinned` can spare the loop's dispatch.
-        """
-
-    @abstractmethod
-    def _release(self, seat: int) -> None:
-        """Drop the note of this seat or of the CANDIDATE, if any: no answer will come."""
-
-    @abstractmethod
-    def _dump(self) -> dict[str, Array]:
-        """The whole state, uncopied. Structured arrays are fine; scratch space is left out."""
-
-    @abstractmethod
-    def _restore(self, arrays: dict[str, Array]) -> None:
-        """Take over what `_dump` gave, in place of `_start` and `_make_room`."""
-
-    @abstractmethod
-    def _describe(self) -> dict[str, float]:
-        """A few cheap figures about the model. Called before `_start` too: see `_started`."""
+    def _new_engine(self, features: int) -> E:
+        """For rows of this width, seeded by `self._seed`."""
 
     @property
     def max_pending(self) -> int:
@@ -129,19 +84,26 @@ class Learner(ABC):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Forget everything, then learn these rows in one pass."""
-        self.__post_init__()
-        return self.partial_fit(X, y)
+        with self._lock:
+            self.__post_init__()
+            return self.partial_fit(X, y)
 
     def predict_proba(self, X: Any) -> Floats:
         """A probability for each row and each of `classes_`."""
-        return self._predict(X).take(self._in_order()[1], 1)
+        with self._lock:
+            matrix = self._matrix(X)
+            proba = np.zeros((len(matrix), len(self._classes)), np.float32)
+            if self._classes:
+                columns = _constant_columns(PREDICT, len(matrix))
+                rows = Rows(self._encode(matrix), *columns, proba, NO_QUERIES)
+                self._engine.run(rows, IDLE_SAMPLER)
+            return proba.take(self._in_order()[1], 1)
 
     def predict(self, X: Any) -> Array:
         """The likeliest class of each row, or None before any label is known."""
-        proba = self.predict_proba(X)
-        if not self._classes:
-            return np.full(len(proba), None)
-        likeliest: Array = self.classes_[proba.argmax(1)]
+        with self._lock:
+            proba, classes = self.predict_proba(X), self._in_order()[0]
+        likeliest: Array = classes[proba.argmax(1)] if len(classes) else np.full(len(proba), None)
         return likeliest
 
     def score(self, X: Any, y: Any) -> float:
@@ -153,7 +115,8 @@ class Learner(ABC):
     @property
     def classes_(self) -> Array:
         """The classes seen so far, sorted."""
-        return self._in_order()[0]
+        with self._lock:
+            return self._in_order()[0]
 
     @property
     def n_features_in_(self) -> int:
@@ -169,47 +132,51 @@ class Learner(ABC):
 
     def describe(self) -> dict[str, float]:
         """Figures for dashboards: the labels learned, the bytes of state, and the model's size."""
-        size = sum(array.nbytes for array in self._dump().values()) if self._started else 0
-        return {**self._describe(), "labels": self._labels, "bytes": size}
+        with self._lock:
+            size = sum(array.nbytes for array in self._dump()[1].values())
+            figures = self._engine.describe() if self._started else dict.fromkeys(self.figures, 0)
+            return {**figures, "labels": self._labels, "bytes": size}
 
     def spell_classes(self) -> None:
         """Turn every class into text, for a source of labels that has nothing else and no gaps."""
-        texts = [str(label) for label in self._classes]
-        if len(set(texts)) < len(texts):
-            raise ValueError(f"some classes are the same as text: {self._classes!r:.200}")
-        self.missing_label, self._classes, self._targets = None, [], {None: UNLABELLED}
-        self._add_classes(texts)
+        with self._lock:
+            texts = [str(label) for label in self._classes]
+            if len(set(texts)) < len(texts):
+                raise ValueError(f"some classes are the same as text: {self._classes!r:.200}")
+            self.missing_label, self._classes, self._targets = None, [], {None: UNLABELLED}
+            self._add_classes(texts)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file from which `learners.load` continues exactly."""
-        storage.write(path, storage.pack(*self._snapshot()))
+        with self._lock:
+            data = files.pack(*self._snapshot())
+        files.write(path, data)
 
     @property
     def _started(self) -> bool:
         return self._width > 0
 
     def _learn(self, X: Any, y: Any, op: int) -> Self:
-        matrix = self._matrix(X)
-        n = len(matrix)
-        labels: Sequence[Label | None] = [None] * n if y is None else self._clean(y, n)
-        if op == LABEL and None in labels:
-            matrix = matrix[[label is not None for label in labels]]
-            labels = [label for label in labels if label is not None]
-        if labels:
-            names = self._names if self._width else column_names(X)
-            encoded, targets = self._admit(matrix, labels)
-            self._names = names
-            ops, _, keys = _constant_columns(op, len(labels))
-            self._run(Rows(encoded, ops, targets, keys, NO_PROBA, NO_QUERIES), IDLE_GATE)
+        with self._lock:
+            matrix = self._matrix(X)
+            n = len(matrix)
+            labels: Sequence[Label | None] = [None] * n if y is None else self._clean(y, n)
+            if op == LABEL and None in labels:
+                matrix = matrix[[label is not None for label in labels]]
+                labels = [label for label in labels if label is not None]
+            if labels:
+                names = self._names if self._width else column_names(X)
+                encoded, targets = self._admit(matrix, labels)
+                self._names = names
+                ops, _, keys = _constant_columns(op, len(labels))
+                rows = Rows(encoded, ops, targets, keys, NO_PROBA, NO_QUERIES)
+                self._engine.run(rows, IDLE_SAMPLER)
         return self
 
-    def _predict(self, X: Any) -> Floats:
-        matrix = self._matrix(X)
-        proba = np.zeros((len(matrix), len(self._classes)), np.float32)
-        if self._classes:
-            columns = _constant_columns(PREDICT, len(matrix))
-            self._run(Rows(self._encode(matrix), *columns, proba, NO_QUERIES), IDLE_GATE)
-        return proba
+    def _release(self, index: int) -> None:
+        with self._lock:
+            if self._started:
+                self._engine.release(index)
 
     def _matrix(self, X: Any) -> Floats:
         matrix = as_matrix(X, self._names)
@@ -224,31 +191,33 @@ class Learner(ABC):
         """One label a row, with None for each way of saying that there is none."""
         labels = as_list(y, n)
         try:
-            if self._targets.keys() >= set(labels):
-                return labels
-        except TypeError:
-            pass  # `as_label` says what is wrong with it
-        return [as_label(label, self.missing_label) for label in labels]
+            distinct = set(labels)
+        except TypeError:  # `as_label` says what is wrong with it
+            return [as_label(label, self.missing_label) for label in labels]
+        if self._targets.keys() >= distinct:
+            return labels
+        plain = {label: as_label(label, self.missing_label) for label in distinct}
+        return list(map(plain.__getitem__, labels))
 
     def _admit(self, matrix: Floats, labels: Sequence[Label | None]) -> tuple[Floats, Array]:
         """Encode rows and number their labels. Whatever can be refused is, before any change."""
         encoded = self._encode(matrix)
-        new = []
-        if not self._targets.keys() >= set(labels):
+        new, targets = [], list(map(self._targets.get, labels))
+        if None in targets:
             new = [y for y in dict.fromkeys(labels) if y is not None and y not in self._targets]
             if len(new) > (room := self.max_classes - len(self._classes)):
                 raise ValueError(
                     f"label {new[room]!r:.60} is one class more than max_classes={self.max_classes}"
                 )
         if not self._width:
-            self._start(encoded.shape[1])
+            self._engine = self._new_engine(encoded.shape[1])
             self._width = matrix.shape[1]
         if new:
             self._add_classes(new)
-            self._make_room(len(self._classes))
-        targets = [self._targets[label] for label in labels]
+            self._engine.make_room(len(self._classes))
+            targets = list(map(self._targets.get, labels))
         self._labels += len(targets) - targets.count(UNLABELLED)
-        return encoded, np.array(targets, np.int32)
+        return encoded, np.fromiter(targets, np.int32, len(targets))
 
     def _add_classes(self, labels: Sequence[Label]) -> None:
         self._targets |= {label: index for index, label in enumerate(labels, len(self._classes))}
@@ -266,13 +235,20 @@ class Learner(ABC):
 
     # Model files
 
-    def _snapshot(self) -> tuple[dict[str, Any], dict[str, Array]]:
+    def _dump(self) -> tuple[list[tuple[str, int]], Arrays]:
+        return parts.dump(self._engine.parts() if self._started else {})
+
+    def _snapshot(self) -> tuple[Meta, Arrays]:
+        versions, arrays = self._dump()
+        module = type(self).__module__
         settings = {
             name: value.item() if isinstance(value, np.generic) else value
             for name, value in self.get_params().items()
         }
         meta = {
             "learner": type(self).__name__,
+            "module": None if module.startswith("learners.") else module,
+            "parts": versions,
             "settings": settings | {"encoder": self.encoder and os.fspath(self.encoder)},
             "encoder": self._encoder and self._encoder.identity,
             "seed": self._seed,
@@ -281,14 +257,11 @@ class Learner(ABC):
             "classes": self._classes,
             "labels": self._labels,
         }
-        return meta, self._dump() if self._started else {}
+        return meta, arrays
 
     @classmethod
     def _from_snapshot(
-        cls,
-        meta: Mapping[str, Any],
-        arrays: dict[str, Array],
-        encoder: str | os.PathLike[str] | None,
+        cls, meta: Meta, arrays: Arrays, encoder: str | os.PathLike[str] | None
     ) -> Self:
         model = cls(**meta["settings"] | {"encoder": encoder})
         identity = model._encoder and model._encoder.identity
@@ -297,12 +270,28 @@ class Learner(ABC):
                 f"the model was trained with encoder {meta['encoder'] or 'none'}, "
                 f"but is given {identity or 'none'}: supply the same encoder, or start a new model"
             )
-        model._seed, model._width, model._names = meta["seed"], meta["width"], meta["names"]
-        model._add_classes(meta["classes"])
-        model._labels = meta["labels"]
-        if model._started:
-            model._restore(arrays)
+        width, names, classes = meta["width"], meta["names"], meta["classes"]
+        parts.require(0 <= width <= MAX_FEATURES, "the width")
+        parts.require(names is None or len(names) == width, "the features' names")
+        parts.require(len(set(classes) - {None}) == len(classes) * bool(width), "the classes")
+        model._seed, model._labels = int(meta["seed"]), int(meta["labels"])
+        model._width, model._names = width, names
+        model._add_classes(classes)
+        if width:
+            features = model._encode(np.zeros((1, width), np.float32)).shape[1]
+            model._engine = model._new_engine(features)
+            stored = parts.Stored(dict(meta["parts"]), arrays)
+            if unknown := stored.versions.keys() - model._engine.parts().keys():
+                raise ValueError(f"the model has a part {min(unknown)!r}: upgrade Weakstream")
+            model._engine.restore(stored, len(classes))
         return model
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy gets a lock of its own."""
+        return self.__dict__ | {"_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__ = state | {"_lock": RLock()}
 
     # scikit-learn's protocol, without importing it
 
@@ -313,7 +302,9 @@ class Learner(ABC):
         """Change settings, and forget what was learned under the old ones."""
         if unknown := settings.keys() - self.get_params().keys():
             raise ValueError(f"{type(self).__name__} has no setting {min(unknown)!r}")
-        self.__dict__ = type(self)(**self.get_params() | settings).__dict__
+        fresh = type(self)(**self.get_params() | settings)
+        with self._lock:
+            self.__dict__ = fresh.__dict__ | {"_lock": self._lock}
         return self
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -1,33 +1,26 @@
-"""The learners by name, and the way back from a model file."""
+"""The one list of learners. The settings, the commands and model files all go by it."""
 
-import os
-from collections.abc import Callable, Mapping
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
-import learners
-from learners import storage
-from learners.base import Learner
-from learners.compiled import Array
+if TYPE_CHECKING:
+    from learners.base import Learner
 
-# Each imports its learner when called, so a worker loads only the kernels that it uses.
-KINDS: dict[str, Callable[..., Learner]] = {
-    "parsnet": lambda **settings: learners.ParsNet(**settings),
-    "mpart": lambda **settings: learners.MPART(**settings),
-    "parsnet-published": lambda **settings: learners.ParsNet.published(**settings),
+
+@dataclass(frozen=True)
+class Kind:
+    """Imports its learner when called, so a worker loads only the kernels that it uses."""
+
+    maker: str
+
+    def __call__(self, **settings: Any) -> Learner:
+        learner: Learner = resolve_name(self.maker)(**settings)
+        return learner
+
+
+KINDS = {
+    "parsnet": Kind("learners.ensemble:ParsNet"),
+    "mpart": Kind("learners.mpart:MPART"),
+    "parsnet-published": Kind("learners.ensemble:ParsNet.published"),
 }
-
-
-def load(path: str | os.PathLike[str], encoder: str | os.PathLike[str] | None = None) -> Learner:
-    """Read a file that `model.save` wrote. Name the `encoder` if its file has moved."""
-    meta, arrays = storage.unpack(Path(path).read_bytes())
-    if "learner" not in meta:
-        raise ValueError(f"{path} holds no learner")
-    return restore(meta, arrays, encoder or meta["settings"]["encoder"])
-
-
-def restore(
-    meta: Mapping[str, Any], arrays: dict[str, Array], encoder: str | os.PathLike[str] | None
-) -> Learner:
-    kind: type[Learner] = learners.MPART if meta["learner"] == "MPART" else learners.ParsNet
-    return kind._from_snapshot(meta, arrays, encoder)

@@ -7,7 +7,7 @@ import numpy as np
 from river.base import Classifier
 
 from learners.base import Learner
-from learners.compiled import Floats
+from learners.kernels.arrays import Floats
 
 
 class RiverClassifier(Classifier):

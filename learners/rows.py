@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from learners.compiled import Array, Floats
+from learners.kernels.arrays import Array, Floats
 
 
 class Op(IntEnum):
@@ -35,14 +35,14 @@ class Rows(NamedTuple):
     Classes are numbered as they first appear, so a new one equals the count known so far.
     """
     keys: Array
-    """int64[n]: the caller's identity of each row, for the gate."""
+    """int64[n]: the caller's identity of each row, for the sampler."""
     proba: Floats
     """float32[n, C], zeroed: the loop fills the classes known at each EVENT and PREDICT row.
 
     It has no rows in a call that has neither op.
     """
     queries: Array
-    """Where the gate writes the queries that it asks."""
+    """Where the sampler writes the queries that it asks."""
 
     def part(self, span: slice) -> Rows:
         """Some of the rows, writing to the same outputs."""

@@ -13,7 +13,7 @@ GRACE_SECONDS = 20
 def log_to_stderr(level: int = logging.INFO) -> None:
     logging.basicConfig(level=logging.ERROR, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("weakstream").setLevel(level)
-    for library in ("aiokafka", "faust.transport", "mode", "pipeline.kafka.faust_batches"):
+    for library in ("aiokafka", "faust.transport", "mode", "pipeline.runtime.faust_batches"):
         logging.getLogger(library).setLevel(logging.CRITICAL)  # retries are logged as errors
 
 

@@ -5,10 +5,10 @@ import os
 from functools import lru_cache
 from pathlib import Path
 
-from learners import storage
-from learners.compiled import Floats
 from learners.encoder.exported import ExportedEncoder
 from learners.encoder.network import Network
+from learners.kernels.arrays import Floats
+from learners.storage.files import MAGIC
 
 
 class Encoder:
@@ -18,7 +18,7 @@ class Encoder:
         data = path.read_bytes()
         self.identity = hashlib.sha256(data).hexdigest()[:16]
         try:
-            ours = data.startswith(storage.MAGIC)
+            ours = data.startswith(MAGIC)
             self._function = Network.from_bytes(data) if ours else ExportedEncoder(data)
         except ValueError as error:
             raise ValueError(f"encoder {path}: {error}") from error

@@ -7,8 +7,8 @@ import zipfile
 
 import numpy as np
 
-from learners.compiled import Floats
-from learners.inputs import as_matrix
+from learners.features.matrix import as_matrix
+from learners.kernels.arrays import Floats
 
 PLAIN = re.compile(r"\.json$|/(weight_\d+|tensor_\d+|archive_\w+|byteorder|\.data/\w+)$")
 

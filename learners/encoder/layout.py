@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from learners.compiled import Array, Floats, kernel
+from learners.kernels.arrays import Array, Floats
+from learners.kernels.compiler import compiled
 
 REPULSIONS = 5  # random rows pushed away for each neighbour pulled in
 MAX_STEP = 4.0
 
 
-@kernel
+@compiled
 def relax(points: Floats, neighbours: Array, rate: float, seed: int) -> None:
     """One epoch of SGD on the cross-entropy between the graph and 1 / (1 + distance ** 2).
 

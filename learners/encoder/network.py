@@ -1,14 +1,18 @@
 """The encoder that `weakstream fit-encoder` writes. Running it does not need torch."""
 
 import math
+import os
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from learners import storage
-from learners.compiled import Array, Floats, kernel
+from learners.kernels.arrays import Array, Floats
+from learners.kernels.compiler import compiled
+from learners.storage import files
+from learners.storage.parts import require
 
+VERSION = 1  # of the file, whose hash is the encoder's identity
 MAX_SPREADS = 10.0  # a wild value counts as this far out
 BLOCK = 256  # rows whose activations are held at once
 
@@ -37,17 +41,26 @@ class Network:
 
     def to_bytes(self) -> bytes:
         layers = {f"layer{index}": layer for index, layer in enumerate(self.layers)}
-        return storage.pack({"layers": len(layers)}, {"levels": self.levels} | layers)
+        return files.pack({"layers": len(layers)}, {"levels": self.levels} | layers, VERSION)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        files.write(path, self.to_bytes())
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        meta, arrays = storage.unpack(data)
+        _, meta, arrays = files.unpack(data)
         if "layers" not in meta:
             raise ValueError("this file holds a model, not an encoder")
-        return cls(arrays["levels"], [arrays[f"layer{index}"] for index in range(meta["layers"])])
+        with files.refusing_faults():
+            levels, layers = arrays["levels"], [arrays[f"layer{n}"] for n in range(meta["layers"])]
+        chain = [levels, *layers]
+        require(all(a.ndim == 2 and a.size and a.dtype == np.float32 for a in chain), "an array")
+        heights = [3, *(array.shape[1] + 1 for array in chain[:-1])]
+        require(layers and list(map(len, chain)) == heights, "the layers' shapes")
+        return cls(levels, layers)
 
 
-@kernel
+@compiled
 def even_out(X: Floats, levels: Array) -> Floats:
     """The signed square root of each scaled value, so that no few features rule a distance."""
     low, median, scale = levels[0], levels[1], levels[2]
@@ -60,7 +73,7 @@ def even_out(X: Floats, levels: Array) -> Floats:
     return out
 
 
-@kernel
+@compiled
 def _apply(inputs: Floats, layer: Floats, rectify: bool) -> Floats:
     """One dense layer, after a ReLU if `rectify`. Unlike BLAS, it sums each row in one order."""
     out = np.empty((len(inputs), layer.shape[1]), np.float32)

@@ -12,12 +12,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from learners.compiled import Array, Floats
 from learners.encoder.images import are_images, edge_histograms
 from learners.encoder.layout import relax
 from learners.encoder.network import Network, even_out
-from learners.inputs import as_matrix
-from learners.spread import measure
+from learners.features.matrix import as_matrix
+from learners.features.spread import measure
+from learners.kernels.arrays import Array, Floats
 
 MIN_ROWS = 100
 AXES = 64

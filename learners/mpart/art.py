@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from learners.compiled import Array, Record
-from learners.mpart.state import NO_NODE, Boxes, inner
+from learners.kernels.arrays import Array, Record
+from learners.kernels.compiler import kernel
+from learners.mpart.state import NO_NODE, Boxes
 
 CHOICE = 0.01  # alpha
 LEARNING_RATE = np.float32(0.1)  # beta
@@ -11,14 +12,14 @@ NODE_LIMIT = 2**15
 UNRANKED = 2**62
 
 
-@inner
+@kernel
 def match(boxes: Boxes, model: Record, point: Array) -> tuple[int, int]:
-    """The winner for `point` or NO_NODE, and how many nodes are listed in `boxes.active`.
+    """The winner for `point` or NO_NODE, and how many nodes are listed in `boxes.scratch.active`.
 
     With z a box's size and g its size if it took in the point, a node is active if g <= radius,
     and the active node with the largest (1 - g) / (alpha / D + 1 - z) wins.
     """
-    grown, nodes = boxes.grown, model.nodes
+    grown, nodes = boxes.scratch.grown, model.nodes
     for node in range(nodes):
         grown[node] = 0
     for feature in range(len(point)):
@@ -31,48 +32,48 @@ def match(boxes: Boxes, model: Record, point: Array) -> tuple[int, int]:
     radius, count = np.float32(model.radius), 0
     for node in range(nodes):
         if grown[node] <= radius:
-            boxes.active[count] = node
+            boxes.scratch.active[count] = node
             count += 1
     winner, best = NO_NODE, -np.inf
     for k in range(count):
-        node = boxes.active[k]
+        node = boxes.scratch.active[k]
         choice = (1 - grown[node]) / (CHOICE / len(point) + 1 - boxes.size[node])
         if choice > best:
             winner, best = node, choice
     return winner, count
 
 
-@inner
+@kernel
 def nearest(boxes: Boxes, model: Record) -> int:
     """The node that would have to grow least, after `match`."""
     least = UNRANKED
     for node in range(model.nodes):
-        least = min(least, _rank(boxes.grown[node], node))
+        least = min(least, _rank(boxes.scratch.grown[node], node))
     return least % NODE_LIMIT
 
 
-@inner
+@kernel
 def nearest_labelled(boxes: Boxes, model: Record, labelled: Array) -> int:
     """The labelled node with the least g - z / 2, after `match`."""
     least = UNRANKED
     for node in range(model.nodes):
-        rank = _rank(boxes.grown[node] - np.float32(0.5) * boxes.size[node], node)
+        rank = _rank(boxes.scratch.grown[node] - np.float32(0.5) * boxes.size[node], node)
         least = min(least, rank if labelled[node] else UNRANKED)
     return NO_NODE if least == UNRANKED else least % NODE_LIMIT
 
 
-@inner
+@kernel
 def _rank(distance: float, node: int) -> int:
     """An integer that sorts by distance and then by node. A minimum of integers vectorises."""
     bits = int(np.float32(distance).view(np.int32))
     return (bits if bits >= 0 else -(bits & 0x7FFFFFFF)) * NODE_LIMIT + node
 
 
-@inner
+@kernel
 def distance_to_known(boxes: Boxes, model: Record, labelled: Array, awaited: Array) -> float:
     """The least g, at most 1, of the nodes that have a label or await one, after `match`."""
     # Floats that are not negative sort as their bits do, and a minimum of integers vectorises.
-    bits, one = boxes.grown.view(np.int32), np.float32(1).view(np.int32)
+    bits, one = boxes.scratch.grown.view(np.int32), np.float32(1).view(np.int32)
     least = one
     for node in range(model.nodes):
         distance = bits[node]
@@ -80,14 +81,14 @@ def distance_to_known(boxes: Boxes, model: Record, labelled: Array, awaited: Arr
     return float(np.int32(least).view(np.float32))
 
 
-@inner
+@kernel
 def place(boxes: Boxes, node: int, point: Array) -> None:
     for feature in range(len(point)):
         boxes.lo[feature, node] = boxes.hi[feature, node] = point[feature]
     boxes.size[node] = 0
 
 
-@inner
+@kernel
 def stretch(boxes: Boxes, node: int, point: Array) -> None:
     size = np.float32(0)
     for feature in range(len(point)):

@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from learners.compiled import Array, Record
-from learners.lanes import LANES, load, plus_scaled, store
-from learners.mpart.state import LABELS, MAX_EDGES, NO_NODE, WINS, Graph, inner
+from learners.kernels.arrays import Array, Record
+from learners.kernels.compiler import kernel
+from learners.kernels.lanes import LANES, load, plus_scaled, store
+from learners.mpart.state import LABELS, MAX_EDGES, NO_NODE, WINS, Graph
 
 FAINTEST = np.float32(1e-12)  # wins and labels stop fading here, so that none reaches zero
 WEAKEST_EDGE = 0.01
 LAST = 1e9  # more wins than any node has
 
 
-@inner
+@kernel
 def gather(graph: Graph, model: Record, node: int, layer: int, out: Array) -> None:
     """Pass one layer: `node`'s message at `layer` plus its neighbours', weighted."""
     own, source = graph.messages[0], graph.messages[layer]
@@ -31,13 +32,13 @@ def gather(graph: Graph, model: Record, node: int, layer: int, out: Array) -> No
         store(total, out, start, width)
 
 
-@inner
+@kernel
 def update(graph: Graph, model: Record, node: int) -> None:
     for layer in range(model.layers):
         gather(graph, model, node, layer, graph.messages[layer + 1, node])
 
 
-@inner
+@kernel
 def refresh(graph: Graph, model: Record) -> None:
     """Apply the fading that `label_weight` has put off, and pass every layer exactly."""
     own = graph.messages[0]
@@ -53,7 +54,7 @@ def refresh(graph: Graph, model: Record) -> None:
     model.since_refresh = 0
 
 
-@inner
+@kernel
 def age(graph: Graph, model: Record, factor: float) -> None:
     """Fade wins and co-activations alike, which keeps the edges' weights, and cut faded edges."""
     for node in range(model.nodes):
@@ -66,7 +67,7 @@ def age(graph: Graph, model: Record, factor: float) -> None:
                 _cut(graph, node, edge)
 
 
-@inner
+@kernel
 def link(graph: Graph, node: int, other: int) -> None:
     """Count a co-activation at both ends. An end with no room drops its weakest edge."""
     edge = _find(graph, node, other)
@@ -78,7 +79,7 @@ def link(graph: Graph, node: int, other: int) -> None:
         _append(graph, other, node)
 
 
-@inner
+@kernel
 def claim(graph: Graph, model: Record) -> int:
     """An empty node: a new one, or at the cap the least useful one."""
     node = int(model.nodes)
@@ -97,14 +98,14 @@ def claim(graph: Graph, model: Record) -> int:
     return node
 
 
-@inner
+@kernel
 def _least_useful(graph: Graph, model: Record) -> int:
     """The node with the fewest wins, among those not spared.
 
     Nodes that await an answer are always spared, and labelled ones until they fill half the cap.
     The newest eighth go last, or each newcomer would evict the one before it.
     """
-    held, young = graph.seats[-1], model.births - model.max_nodes // 8
+    held, young = graph.pending[-1], model.births - model.max_nodes // 8
     spare_labelled = model.labelled <= model.max_nodes // 2
     victim, fewest = NO_NODE, np.inf
     for node in range(model.nodes):
@@ -118,7 +119,7 @@ def _least_useful(graph: Graph, model: Record) -> int:
     return victim
 
 
-@inner
+@kernel
 def _find(graph: Graph, node: int, other: int) -> int:
     for edge in range(graph.degree[node]):
         if graph.neighbours[node, edge] == other:
@@ -126,7 +127,7 @@ def _find(graph: Graph, node: int, other: int) -> int:
     return -1
 
 
-@inner
+@kernel
 def _append(graph: Graph, node: int, other: int) -> None:
     if graph.degree[node] == MAX_EDGES:
         weakest = 0
@@ -139,7 +140,7 @@ def _append(graph: Graph, node: int, other: int) -> None:
     graph.degree[node] += 1
 
 
-@inner
+@kernel
 def _cut(graph: Graph, node: int, edge: int) -> None:
     other: Any = np.int64(graph.neighbours[node, edge])
     for end, gap in ((other, _find(graph, other, node)), (node, edge)):

@@ -1,8 +1,8 @@
 """MPART's compiled loop."""
 
-from learners.compiled import Array, Record, pinned
-from learners.gate import CANDIDATE, NO_SEAT, offer, settle
-from learners.mpart import art, graph, scaling, verdict
+from learners.kernels.arrays import Array, Record
+from learners.kernels.compiler import entry, kernel, pinned
+from learners.mpart import art, graph, inference, scaling
 from learners.mpart.state import (
     LABELS,
     LASTING,
@@ -13,9 +13,8 @@ from learners.mpart.state import (
     Boxes,
     Graph,
     State,
-    entry,
-    inner,
 )
+from learners.queries.sampler import CANDIDATE, NOT_PENDING, offer, settle
 from learners.rows import EVENT, LABEL, PREDICT, UNLABELLED, Rows
 
 LASTING_HALF_LIFE = 2000  # labels
@@ -23,52 +22,53 @@ RECENT_HALF_LIFE = 20
 WINS_HALF_LIFE = 4000  # rows
 AGEING_PERIOD = 256
 REFRESH_COST = 256  # rows that pay for one refresh
-MAX_DEBT = 32 * REFRESH_COST
+MAX_OVERDRAFT = 32 * REFRESH_COST
 MAX_STALE = 512
 UNHEARD = 1e-20  # labels fainter than this are out of reach
 
 
 @pinned
 @entry
-def run(state: State, rows: Rows, gate: Array, start: int) -> tuple[int, bool]:
+def run(state: State, rows: Rows, sampler: Array, start: int) -> tuple[int, bool]:
     """Handle rows from `start`. Returns where it stopped, and whether that is for lack of room."""
     model, scaler, boxes, net = state.scalars[0], state.scaler, state.boxes, state.graph
+    point = scaler.scratch
     for i in range(start, len(rows.ops)):
         op, target = rows.ops[i], rows.targets[i]
         if op != PREDICT:
             scaling.observe(scaler, boxes, rows.X[i])
         scaling.transform(scaler, model, boxes.weight, rows.X[i])
-        winner, active = art.match(boxes, model, scaler.point)
+        winner, active = art.match(boxes, model, point)
 
         if model.labelled and (op in (EVENT, PREDICT) or target != UNLABELLED):
             _consult(boxes, net, model, winner)
             if target == UNLABELLED:
-                verdict.vote(net, model, rows.proba[i])
+                inference.vote(net, model, rows.proba[i])
             else:
-                verdict.judge(net, model, target)
+                inference.judge(net, model, target)
         if op == PREDICT:
             continue
 
         if op == LABEL:
-            asked_at = vacate(net, settle(gate[0], rows.keys[i]))
+            asked_at = vacate(net, settle(sampler[0], rows.keys[i]))
             winner = winner if asked_at == NO_NODE else asked_at
         distance = 0.0
         if op == EVENT:
             distance = art.distance_to_known(boxes, model, net.labelled, net.awaited)
         if op != LABEL or winner == NO_NODE:
-            winner = _cluster(boxes, net, model, scaler.point, winner, active)
+            winner = _cluster(boxes, net, model, point, winner, active)
         if target != UNLABELLED:
             _teach(net, model, winner, target)
         graph.update(net, model, winner)
 
         news = target != UNLABELLED
         if op == EVENT:
-            score = verdict.score(net.messages[model.layers, winner], model, distance)
-            hold, seat = offer(gate[0], rows.keys[i], score, rows.queries)
+            score = inference.score(net.messages[model.layers, winner], model, distance)
+            hold, index = offer(sampler[0], rows.keys[i], score, rows.queries)
             if hold:
-                net.seats[-1] = winner
-            if seat != NO_SEAT:
-                _await_answer(net, seat)
+                net.pending[-1] = winner
+            if index != NOT_PENDING:
+                _await_answer(net, index)
                 news = True
         _keep_house(net, model, op != LABEL, news)
         if model.nodes == len(boxes.size) and (model.warming or model.nodes < model.max_nodes):
@@ -80,44 +80,46 @@ def run(state: State, rows: Rows, gate: Array, start: int) -> tuple[int, bool]:
 def absorb(state: State, rows: Array, messages: Array, homes: Array) -> None:
     """Cluster the warm-up's rows, each bringing its own message, and note where each one went."""
     model, scaler, boxes, net = state.scalars[0], state.scaler, state.boxes, state.graph
+    point = scaler.scratch
     for i in range(len(rows)):
         scaling.transform(scaler, model, boxes.weight, rows[i])
-        winner, active = art.match(boxes, model, scaler.point)
-        home = homes[i] = _cluster(boxes, net, model, scaler.point, winner, active)
+        winner, active = art.match(boxes, model, point)
+        home = homes[i] = _cluster(boxes, net, model, point, winner, active)
         net.messages[0, home, WINS] -= 1  # its message holds this win
         for column in range(LABELS + 2 * model.classes):
             net.messages[0, home, column] += messages[i, column]
         net.awaited[home] = net.messages[0, home, PENDING]
-        if verdict.total(messages[i], model, LASTING) > 0:
+        if inference.total(messages[i], model, LASTING) > 0:
             _mark_labelled(net, model, home)
     graph.refresh(net, model)
     model.births_at_ageing = model.births
 
 
 @entry
-def vacate(net: Graph, seat: int) -> int:
-    """Forget the query in `seat`, or the CANDIDATE. Returns its node, or NO_NODE."""
-    if seat == NO_SEAT:
+def vacate(net: Graph, index: int) -> int:
+    """Forget the query at `index`, or the CANDIDATE. Returns its node, or NO_NODE."""
+    if index == NOT_PENDING:
         return NO_NODE
-    index = -1 if seat == CANDIDATE else seat
-    node = int(net.seats[index])
-    net.seats[index] = NO_NODE
-    if node != NO_NODE and seat != CANDIDATE:
+    place = -1 if index == CANDIDATE else index
+    node = int(net.pending[place])
+    net.pending[place] = NO_NODE
+    if node != NO_NODE and index != CANDIDATE:
         _count_queries(net, node, -1)
     return node
 
 
-@inner
+@kernel
 def _consult(boxes: Boxes, net: Graph, model: Record, winner: int) -> None:
     """Listen at the winner, else at the nearest node, else at the nearest one with a label."""
-    verdict.listen(net, model, art.nearest(boxes, model) if winner == NO_NODE else winner)
-    if verdict.total(net.heard[0], model, LASTING) < UNHEARD:
+    inference.listen(net, model, art.nearest(boxes, model) if winner == NO_NODE else winner)
+    heard = net.scratch
+    if inference.total(heard[0], model, LASTING) < UNHEARD:
         node = art.nearest_labelled(boxes, model, net.labelled)
         for column in range(LABELS + 2 * model.classes):
-            net.heard[0, column] = net.heard[1, column] = net.messages[0, node, column]
+            heard[0, column] = heard[1, column] = net.messages[0, node, column]
 
 
-@inner
+@kernel
 def _cluster(
     boxes: Boxes, net: Graph, model: Record, point: Array, winner: int, active: int
 ) -> int:
@@ -127,14 +129,14 @@ def _cluster(
     else:
         art.stretch(boxes, winner, point)
         for k in range(active):
-            other = int(boxes.active[k])
+            other = int(boxes.scratch.active[k])
             if other != winner:
                 graph.link(net, winner, other)
     net.messages[0, winner, WINS] += 1
     return winner
 
 
-@inner
+@kernel
 def _teach(net: Graph, model: Record, node: int, target: int) -> None:
     model.classes = max(model.classes, target + 1)
     model.label_weight[LASTING] *= 2 ** (1 / LASTING_HALF_LIFE)
@@ -144,27 +146,27 @@ def _teach(net: Graph, model: Record, node: int, target: int) -> None:
     _mark_labelled(net, model, node)
 
 
-@inner
+@kernel
 def _mark_labelled(net: Graph, model: Record, node: int) -> None:
     model.labelled += not net.labelled[node]
     net.labelled[node] = True
 
 
-@inner
-def _await_answer(net: Graph, seat: int) -> None:
-    vacate(net, seat)
-    node = net.seats[seat] = net.seats[-1]
-    net.seats[-1] = NO_NODE
+@kernel
+def _await_answer(net: Graph, index: int) -> None:
+    vacate(net, index)
+    node = net.pending[index] = net.pending[-1]
+    net.pending[-1] = NO_NODE
     _count_queries(net, node, 1)
 
 
-@inner
+@kernel
 def _count_queries(net: Graph, node: int, change: int) -> None:
     net.awaited[node] += change
     net.messages[0, node, PENDING] = net.awaited[node]
 
 
-@inner
+@kernel
 def _keep_house(net: Graph, model: Record, new_row: bool, news: bool) -> None:
     """Age the graph, and refresh it: at once on `news` of a label or query, while they are rare."""
     model.since_ageing += new_row and not model.warming
@@ -175,7 +177,7 @@ def _keep_house(net: Graph, model: Record, new_row: bool, news: bool) -> None:
         if born > AGEING_PERIOD // 2 and model.self_tuning:  # the rows have spread out
             model.radius = min(model.radius * 1.1, scaling.MAX_RADIUS)
         model.since_ageing, model.births_at_ageing = 0, model.births
-    model.debt = max(model.debt - 1, 0)
-    if (news and model.debt < MAX_DEBT) or model.since_refresh >= MAX_STALE:
+    model.overdraft = max(model.overdraft - 1, 0)
+    if (news and model.overdraft < MAX_OVERDRAFT) or model.since_refresh >= MAX_STALE:
         graph.refresh(net, model)
-        model.debt += REFRESH_COST
+        model.overdraft += REFRESH_COST

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from learners.compiled import Array, Record, kernel
-from learners.mpart.state import Boxes, Scaler, inner
-from learners.spread import measure
+from learners.features.spread import measure
+from learners.kernels.arrays import Array, Record
+from learners.kernels.compiler import compiled, kernel
+from learners.mpart.state import Boxes, Scaler
 
 SETTLED = 256  # values after which a feature's scale is fixed
 ABSURD = 1e15  # spreads from the centre past which a value counts as missing
@@ -16,7 +17,7 @@ PROBES = 128
 MAX_RADIUS = 0.9
 
 
-@inner
+@kernel
 def observe(scaler: Scaler, boxes: Boxes, row: Array) -> None:
     """Give a scale to features that were constant or missing when the others got theirs.
 
@@ -43,10 +44,10 @@ def observe(scaler: Scaler, boxes: Boxes, row: Array) -> None:
             boxes.weight[feature] = scaler.scale[feature] / len(row)
 
 
-@inner
+@kernel
 def transform(scaler: Scaler, model: Record, weight: Array, row: Array) -> None:
-    """Fill `scaler.point`: impute, project if the row is wide, and round if rows must not stay."""
-    point, plain = scaler.point, len(scaler.axes) == 0
+    """Fill the scratch point: impute, project if the row is wide, round if rows must not stay."""
+    point, plain = scaler.scratch, len(scaler.axes) == 0
     for axis in range(len(point)):
         point[axis] = 0
     for feature in range(len(row)):
@@ -86,7 +87,7 @@ def narrow(scaler: Scaler, columns: Array, seed: int) -> tuple[Scaler, Array, Ar
     axes = _principal_axes(scaled - scaled.mean(axis=1, keepdims=True), seed)
     points = np.einsum("dn,dk->kn", scaled, axes)
     weight = np.full(AXES, 1 / max(measure(points)[2].sum(), 1e-6), np.float32)
-    return scaler._replace(axes=axes, point=np.zeros(AXES, np.float32)), points, weight
+    return scaler._replace(axes=axes, scratch=np.zeros(AXES, np.float32)), points, weight
 
 
 def _principal_axes(scaled: Array, seed: int) -> Array:
@@ -116,7 +117,7 @@ def choose_radius(columns: Array, weight: Array) -> float:
     return float(np.clip(median, 1e-6, MAX_RADIUS))
 
 
-@kernel
+@compiled
 def _distances(columns: Array, weight: Array, out: Array) -> None:
     probes, n = out.shape
     for probe in range(probes):

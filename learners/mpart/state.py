@@ -4,12 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learners.compiled import Array, compiler, zeros
-
-# These kernels allocate nothing, so they need not count references to each array at each call.
-# Inner ones are called only from other kernels, and compile faster with no Python entry point.
-inner = compiler(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-entry = compiler(_nrt=False, no_cfunc_wrapper=True)
+from learners.kernels.arrays import Array, zeros
+from learners.storage.parts import Part, require, within
 
 NO_NODE = -1
 MAX_EDGES = 32
@@ -31,7 +27,7 @@ SCALARS = np.dtype(
         ("radius", "f8"),  # 1 - vigilance
         ("grid", "f8"),  # the step that rows are rounded to, or 0
         ("since_refresh", "i8"),  # rows and labels
-        ("debt", "i8"),  # rows' worth of time that refreshing has taken in advance
+        ("overdraft", "i8"),  # rows' worth of time that refreshing has taken in advance
         ("since_ageing", "i8"),  # rows
         ("births", "i8"),
         ("births_at_ageing", "i8"),
@@ -44,6 +40,11 @@ SCALARS = np.dtype(
 )
 
 
+class Matching(NamedTuple):
+    grown: Array  # float32[N]: each box's size if it took in the current row
+    active: Array  # int64[N]: the nodes that the current row activates
+
+
 class Boxes(NamedTuple):
     """Fuzzy ART's nodes. Feature-major, so that matching runs across nodes in vector registers."""
 
@@ -51,8 +52,7 @@ class Boxes(NamedTuple):
     hi: Array  # float32[D, N]
     weight: Array  # float32[D]: what a unit of each feature adds to a distance
     size: Array  # float32[N]
-    grown: Array  # float32[N], scratch: each box's size if it took in the current row
-    active: Array  # int64[N], scratch: the nodes that the current row activates
+    scratch: Matching
 
 
 class Graph(NamedTuple):
@@ -63,8 +63,8 @@ class Graph(NamedTuple):
     labelled: Array  # bool[N]
     awaited: Array  # int32[N]: open queries
     birth: Array  # int64[N]: how many nodes were made before this one
-    seats: Array  # int64[max_pending + 1]: the node of each open query; the candidate's is last
-    heard: Array  # float32[2, 2 + 2C], scratch: a node's message after all layers and after one
+    pending: Array  # int64[max_pending + 1]: the node of each open query; the candidate's is last
+    scratch: Array  # float32[2, 2 + 2C]: a node's message after all layers and after one
 
 
 class Scaler(NamedTuple):
@@ -72,26 +72,50 @@ class Scaler(NamedTuple):
     scale: Array  # float32[D]: 1 / spread; 0 while the feature has been constant
     evidence: Array  # int32[D]: how many values the scale rests on
     axes: Array  # float32[D, K] for wide rows after warm-up, else [0, 0]
-    point: Array  # float32[K or D], scratch: the current row, as the boxes see it
+    scratch: Array  # float32[K or D]: the current row, as the boxes see it
 
 
-class State(NamedTuple):
+class _State(NamedTuple):
     scalars: Array  # SCALARS[1]
     scaler: Scaler
     boxes: Boxes
     graph: Graph
 
 
-SCRATCH = {"grown", "active", "heard", "point"}
+class State(_State, Part):
+    def check(self, classes: int) -> None:
+        model, graph, room = self.scalars[0], self.graph, len(self.boxes.size)
+        nodes = model["nodes"]
+        is_full = room == model["max_nodes"] and not model["warming"]
+        require(within(nodes, 0, room if is_full else room - 1), "the count of nodes")
+        require(model["classes"] == classes, "the count of classes")
+        require(model["labelled"] == graph.labelled[:nodes].sum(), "the count of labelled nodes")
+        require(within(graph.pending, NO_NODE, nodes - 1), "an open query's node")
+        require(within(graph.degree, 0, MAX_EDGES) and not graph.degree[nodes:].any(), "a degree")
+        node, edge = np.nonzero(np.arange(MAX_EDGES) < graph.degree[:, None])
+        other = graph.neighbours[node, edge].astype(np.int64)
+        require(within(other, 0, nodes - 1) and np.all(node != other), "an edge")
+        there, back = np.sort(node * room + other), np.sort(other * room + node)
+        require(np.diff(there).all() and np.array_equal(there, back), "an edge's other end")
+
+
+def make_scaler(features: int, axes: int) -> Scaler:
+    return Scaler(
+        centre=np.full(features, np.nan, np.float32),
+        scale=np.zeros(features, np.float32),
+        evidence=np.zeros(features, np.int32),
+        axes=np.zeros((features if axes else 0, axes), np.float32),
+        scratch=np.zeros(axes or features, np.float32),
+    )
 
 
 def make_boxes(weight: Array, room: int) -> Boxes:
     lo, hi = zeros((2, len(weight), room), np.float32)
     size, grown = zeros((2, room), np.float32)
-    return Boxes(lo, hi, weight, size, grown, np.zeros(room, np.int64))
+    return Boxes(lo, hi, weight, size, Matching(grown, np.zeros(room, np.int64)))
 
 
-def make_graph(seats: Array, layers: int, room: int, classes: int) -> Graph:
+def make_graph(pending: Array, layers: int, room: int, classes: int) -> Graph:
     width = LABELS + 2 * classes
     return Graph(
         messages=np.zeros((layers + 1, room, width), np.float32),
@@ -101,36 +125,6 @@ def make_graph(seats: Array, layers: int, room: int, classes: int) -> Graph:
         labelled=np.zeros(room, np.bool_),
         awaited=np.zeros(room, np.int32),
         birth=np.zeros(room, np.int64),
-        seats=seats,
-        heard=np.zeros((2, width), np.float32),
-    )
-
-
-def enlarged(state: State, room: int, classes: int) -> State:
-    """The same state with room for more nodes or classes."""
-    boxes = make_boxes(state.boxes.weight, room)
-    graph = make_graph(state.graph.seats, len(state.graph.messages) - 1, room, classes)
-    for old, new in zip((*state.boxes, *state.graph), (*boxes, *graph), strict=True):
-        new[tuple(map(slice, old.shape))] = old
-    return state._replace(boxes=boxes, graph=graph)
-
-
-def flatten(state: State) -> dict[str, Array]:
-    arrays = state.scaler._asdict() | state.boxes._asdict() | state.graph._asdict()
-    return {"scalars": state.scalars} | {n: a for n, a in arrays.items() if n not in SCRATCH}
-
-
-def unflatten(arrays: dict[str, Array]) -> State:
-    layers, room, width = arrays["messages"].shape
-    blank = (
-        make_boxes(arrays["weight"], room)._asdict()
-        | make_graph(arrays["seats"], layers - 1, 0, (width - LABELS) // 2)._asdict()
-        | {"point": np.zeros_like(arrays["weight"])}
-    )
-    found = blank | arrays
-    return State(
-        arrays["scalars"].view(SCALARS),
-        Scaler(*(found[name] for name in Scaler._fields)),
-        Boxes(*(found[name] for name in Boxes._fields)),
-        Graph(*(found[name] for name in Graph._fields)),
+        pending=pending,
+        scratch=np.zeros((2, width), np.float32),
     )

@@ -1,11 +1,6 @@
-"""ParsNet (Pratama, Ashfahani and Hady, 2019), as published and with this project's defaults.
+"""ParsNet as published (Pratama, Ashfahani and Hady, 2019), which `ParsNet.published()` runs.
 
-Start at `model`, then `loop`. Training follows `replay` and `digest`, or else `paper`.
-
-The paper's parts are network, mixture, evolution and slash. The default adds neighbours, linear
-and clusters as further heads, blend to mix them, and drift.
+The paper's parts are `network`, `mixture` (AGMM), `evolution` and `slash`, and `model` holds one
+of each. `schedule` is its algorithm for a batch, with the values in `hyperparameters`. `engine`
+gathers a stream's rows into those batches.
 """
-
-from learners.parsnet.model import ParsNet
-
-__all__ = ["ParsNet"]

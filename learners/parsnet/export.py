@@ -1,68 +1,45 @@
 """A ParsNet, frozen as a torch module."""
 
+from collections.abc import Callable, Sequence
+
 import torch
 from torch import Tensor, nn
 
-from learners.compiled import Array
-from learners.parsnet import blend, clusters, neighbours, network
-from learners.parsnet.standardise import CLIP
-from learners.parsnet.state import State
+from learners.features.scaling import CLIP, Scaler
+from learners.kernels.arrays import Array
+from learners.parsnet.network import Network
 
 
-def _linear(weight: Array, bias: Array) -> nn.Linear:
-    layer = nn.Linear(weight.shape[1], len(weight))
-    layer.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
+def linear(weights: Array) -> nn.Linear:
+    """From [output, input + 1], with the biases last."""
+    layer = nn.Linear(weights.shape[1] - 1, len(weights))
+    layer.load_state_dict(
+        {"weight": torch.tensor(weights[:, :-1]), "bias": torch.tensor(weights[:, -1])}
+    )
     return layer
 
 
-class Neighbours(nn.Module):
-    """`neighbours.find` and `neighbours.vote`. Its buffers describe the stored rows."""
+def classifier(net: Network, plane: int) -> nn.Sequential:
+    inputs, units = net.tally["features"][0] + 1, net.tally["units"][0]
+    theta = net.planes[plane]
+    return nn.Sequential(
+        linear(theta[:inputs, 1:units].T),
+        nn.ReLU() if net.rectified else nn.Sigmoid(),
+        linear(theta[inputs:, [*range(1, units), 0]]),
+    )
 
-    basis: Tensor
-    codes: Tensor
-    votes: Tensor
 
-    def __init__(self, state: State) -> None:
+class Formula(nn.Module):
+    """A function of the scaled rows and of some named arrays."""
+
+    def __init__(self, function: Callable[..., Tensor], **arrays: Array) -> None:
         super().__init__()
-        graph, tally = state.graph, state.graph.tally[0]
-        awake = graph.nodes["awake"] > 0
-        labels = torch.tensor(graph.nodes["label"][awake]).long()
-        sharpness = neighbours.SHARPNESS / (float(tally["amplitude"]) + 1e-12)
-        votes = (torch.tensor(graph.field[awake]) * sharpness).softmax(1)
-        votes[labels >= 0] = torch.eye(votes.shape[1])[labels[labels >= 0]]
-        self.register_buffer("basis", torch.tensor(state.basis))
-        self.register_buffer("codes", torch.tensor(graph.codes[:-1].T[awake]))
-        self.register_buffer("votes", votes)
-        self.slack = neighbours.SLACK * float(tally["spacing"]) + 1e-6
+        self.function = function
+        for name, array in arrays.items():
+            self.register_buffer(name, torch.tensor(array))
 
     def forward(self, x: Tensor) -> Tensor:
-        if len(self.basis):
-            x = nn.functional.normalize(x @ self.basis)
-        distances = torch.cdist(x, self.codes).square() + self.slack
-        nearest = distances.topk(min(neighbours.K, len(self.codes)), largest=False)
-        strengths = (nearest.values[:, :1] / nearest.values).square()
-        votes = (strengths[:, :, None] * self.votes[nearest.indices]).sum(1)
-        return (votes + neighbours.VOTE_FLOOR / self.votes.shape[1]).log()
-
-
-class Clusters(nn.Module):
-    """`clusters.log_density`."""
-
-    means: Tensor
-    variances: Tensor
-    log_heights: Tensor
-
-    def __init__(self, state: State) -> None:
-        super().__init__()
-        shapes = torch.tensor(state.clusters.shapes)
-        self.register_buffer("means", shapes[clusters.MEAN])
-        self.register_buffer("variances", shapes[clusters.VARIANCE] + clusters.LEAST_VARIANCE)
-        self.register_buffer(
-            "log_heights", torch.tensor(state.clusters.classes["log_height"].tolist())
-        )
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.log_heights - 0.5 * ((x[:, None] - self.means).square() / self.variances).sum(2)
+        return self.function(x, **dict(self.named_buffers()))
 
 
 class FrozenParsNet(nn.Module):
@@ -70,39 +47,19 @@ class FrozenParsNet(nn.Module):
 
     offset: Tensor
     gain: Tensor
-    weights: Tensor
     columns: Tensor
 
-    def __init__(self, state: State, columns: Array) -> None:
+    def __init__(self, scaler: Scaler, heads: Sequence[nn.Module], columns: Array) -> None:
         super().__init__()
-        recipe, size = state.recipe[0], state.net.tally[0]
-        published, features = bool(recipe["published"]), size["features"]
-        theta = state.net.planes[
-            network.WEIGHTS if published else network.AVERAGE, :, : size["units"]
-        ]
-        layers = (
-            _linear(theta[:features, 1:].T, theta[features, 1:]),
-            nn.Sigmoid() if published else nn.ReLU(),
-            _linear(theta[features + 1 :, 1:], theta[features + 1 :, 0]),
-        )
-        heads: list[nn.Module] = [nn.Sequential(*layers)]
-        if not published:
-            heads.append(Neighbours(state))
-            heads += [_linear(line[:, :-1], line[:, -1]) for line in state.linear.weights]
-            heads += [Clusters(state)] if recipe["tracks"] else []
         self.heads = nn.ModuleList(heads)
-        self.last_head_alone = published or bool(state.clusters.tally["alone"][0])
-        self.register_buffer("offset", torch.tensor(state.scaler.offset))
-        self.register_buffer("gain", torch.tensor(state.scaler.gain))
-        self.register_buffer("weights", torch.tensor(state.blend.weights[blend.IN_USE]))
+        self.register_buffer("offset", torch.tensor(scaler.offset))
+        self.register_buffer("gain", torch.tensor(scaler.gain))
         self.register_buffer("columns", torch.tensor(columns))
 
     def forward(self, rows: Tensor) -> Tensor:
         x = ((rows.float() - self.offset) * self.gain).nan_to_num(0, 0, 0).clamp(-CLIP, CLIP)
-        if self.last_head_alone:
-            logits: Tensor = self.heads[-1](x)
-        else:
-            opinions = torch.stack([head(x) for head in self.heads], 2)
-            opinions = (opinions - opinions.amax(1, keepdim=True)).clamp(min=-blend.DOUBT)
-            logits = opinions @ self.weights
-        return logits[:, self.columns]
+        return self.logits(x)[:, self.columns]
+
+    def logits(self, x: Tensor) -> Tensor:
+        logits: Tensor = self.heads[0](x)
+        return logits

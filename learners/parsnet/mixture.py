@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from learners.compiled import Array, Floats, Record
-from learners.parsnet.arithmetic import add_scaled, clear, copy, floats, kernel, record
-from learners.parsnet.chance import normal
+from learners.kernels.arrays import Array, Floats, Record, floats, record
+from learners.kernels.compiler import kernel
+from learners.kernels.random import normal
+from learners.kernels.vectors import add_scaled, clear, copy
 
 PRUNING_PERIOD = 1000
 GRACE = 10  # rows before any insertion
@@ -27,11 +28,11 @@ class Mixture(NamedTuple):
     tally: Array
 
 
-def new_mixture(features: int, capacity: int) -> Mixture:
+def new_mixture(features: int, classes: int, capacity: int) -> Mixture:
     return Mixture(
         centres=floats(capacity, features),
         variances=floats(capacity, features),
-        counts=floats(capacity, 0),
+        counts=floats(capacity, classes),
         components=np.zeros(capacity, COMPONENT),
         tally=record(size=int, rows=int),
     )
@@ -79,12 +80,12 @@ def posterior(mixture: Mixture, x: Floats, odds: Floats, classes: int) -> None:
 
 @kernel
 def observe(
-    mixture: Mixture, recipe: Record, dice: Array, x: Floats, label: int, bias: float
+    mixture: Mixture, values: Record, random: Array, x: Floats, label: int, bias: float
 ) -> None:
     """Insert a component for a novel labelled row or a new class, or else tune the winner."""
     tally, features = mixture.tally[0], mixture.centres.shape[1]
     if tally.size == 0:
-        _insert(mixture, recipe, dice, x)
+        _insert(mixture, values, random, x)
     tally.rows += 1
     winner = match(mixture, x)
     for m in range(tally.size):
@@ -97,10 +98,10 @@ def observe(
     )
     wanted = (novel and _is_crowded(mixture, winner)) or (label >= 0 and not _knows(mixture, label))
     if wanted and tally.size < len(mixture.components):
-        winner = _insert(mixture, recipe, dice, x)
+        winner = _insert(mixture, values, random, x)
         match(mixture, x)
     else:
-        _tune(mixture, recipe, winner, x)
+        _tune(mixture, values, winner, x)
     if label >= 0:
         mixture.counts[winner, label] += 1
     if tally.rows % PRUNING_PERIOD == 0:
@@ -109,12 +110,12 @@ def observe(
 
 
 @kernel
-def _insert(mixture: Mixture, recipe: Record, dice: Array, x: Floats) -> int:
+def _insert(mixture: Mixture, values: Record, random: Array, x: Floats) -> int:
     m = mixture.tally[0].size
     mixture.tally[0].size += 1
     for j in range(mixture.centres.shape[1]):
-        mixture.centres[m, j] = x[j] + recipe.jitter * normal(dice)
-        mixture.variances[m, j] = recipe.first_variance
+        mixture.centres[m, j] = x[j] + values.jitter * normal(random)
+        mixture.variances[m, j] = values.first_variance
     clear(mixture.counts[m], mixture.counts.shape[1])
     component = mixture.components[m]
     component.support = component.activity = component.age = 1
@@ -145,14 +146,14 @@ def _is_crowded(mixture: Mixture, winner: int) -> bool:
 
 
 @kernel
-def _tune(mixture: Mixture, recipe: Record, m: int, x: Floats) -> None:
+def _tune(mixture: Mixture, values: Record, m: int, x: Floats) -> None:
     component, centre, variance = mixture.components[m], mixture.centres[m], mixture.variances[m]
-    rate, floor = np.float32(1 / (component.support + 1)), np.float32(recipe.least_variance)
+    rate, floor = np.float32(1 / (component.support + 1)), np.float32(values.least_variance)
     for j in range(len(centre)):
         centre[j] += rate * (x[j] - centre[j])
         gap = x[j] - centre[j]
         variance[j] = max(variance[j] + rate * (gap * gap - variance[j]), floor)
-    component.support = min(component.support + 1, recipe.most_support)
+    component.support = min(component.support + 1, values.most_support)
 
 
 @kernel

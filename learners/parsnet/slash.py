@@ -1,22 +1,22 @@
 """SLASH: self-labelling, and the hedge that limits what wrong pseudo-labels can undo.
 
-Its third part, augmentation, is `chance.corrupt` on labelled rows.
+Its third part, augmentation, is `learners.kernels.random.corrupt` on labelled rows.
 """
 
 import math
 
 import numpy as np
 
-from learners.compiled import Floats, Record
-from learners.parsnet.arithmetic import dot, kernel, largest, scale, softmax, top_two
-from learners.parsnet.mixture import Mixture, posterior
+from learners.kernels.arrays import Floats
+from learners.kernels.compiler import kernel
+from learners.kernels.vectors import dot, largest, scale, softmax, top_two
+from learners.parsnet.mixture import posterior
+from learners.parsnet.model import Model
 from learners.parsnet.network import (
     ANCHOR,
-    AVERAGE,
     IMPORTANCE,
     PATH,
     WEIGHTS,
-    Batch,
     Network,
     classify,
     encode,
@@ -28,18 +28,18 @@ MOST_IMPORTANCE = 500.0  # past this the paper's code normalises Γ
 
 
 @kernel
-def self_label(net: Network, mixture: Mixture, recipe: Record, batch: Batch, x: Floats) -> int:
+def self_label(model: Model, plane: int, x: Floats) -> int:
     """The class of x[0] on which the network and the mixture confidently agree, or UNLABELLED."""
-    classes, plane = net.tally[0].classes, WEIGHTS if recipe.published else AVERAGE
+    net, batch, classes = model.net, model.scratch, model.net.tally[0].classes
     if classes < 2:
         return UNLABELLED
     proba, odds = batch.output[0], batch.output[1]
-    encode(net, plane, recipe, x, batch.hidden)
+    encode(net, plane, x, batch.hidden)
     classify(net, plane, batch.hidden[0], proba)
     softmax(proba, classes)
-    if _confidence(proba, classes) <= recipe.self_confidence:
+    if _confidence(proba, classes) <= model.hyperparameters[0].self_confidence:
         return UNLABELLED
-    posterior(mixture, x[0], odds, classes)
+    posterior(model.mixture, x[0], odds, classes)
     label = largest(proba, classes)
     agreed = label == largest(odds, classes) and _confidence(odds, classes) > MIXTURE_CONFIDENCE
     return label if agreed else UNLABELLED
@@ -52,8 +52,16 @@ def _confidence(odds: Floats, classes: int) -> float:
 
 
 @kernel
-def consolidate(net: Network, recipe: Record) -> None:
-    """Before a run of pseudo-labels: Γ += |S| / ((θ - θ*)² + 0.001), then S = 0 and θ* = θ."""
+def consolidate(net: Network) -> None:
+    """Before a run of pseudo-labels, anchor the weights and note how much each matters."""
+    peak, norm = add_importance(net)
+    if peak > MOST_IMPORTANCE:
+        scale_importance(net, 1 / norm)
+
+
+@kernel
+def add_importance(net: Network) -> tuple[float, float]:
+    """Γ += |S| / ((θ - θ*)² + 0.001), then S = 0 and θ* = θ. Returns max Γ and ‖Γ‖."""
     size, planes = net.tally[0], net.planes
     rows = size.features + 1 + size.classes
     peak, norm = np.float32(0), 0.0
@@ -69,10 +77,14 @@ def consolidate(net: Network, recipe: Record) -> None:
         norm += square
         if square > peak * peak:
             peak = max(peak, importance[largest(importance, size.units)])
-    if peak > (MOST_IMPORTANCE if recipe.published else 1):
-        factor = 1 / math.sqrt(norm) if recipe.published else 1 / float(peak)
-        for row in range(rows):
-            scale(planes[IMPORTANCE, row], factor, size.units)
+    return float(peak), math.sqrt(norm)
+
+
+@kernel
+def scale_importance(net: Network, factor: float) -> None:
+    size = net.tally[0]
+    for row in range(size.features + 1 + size.classes):
+        scale(net.planes[IMPORTANCE, row], factor, size.units)
 
 
 @kernel

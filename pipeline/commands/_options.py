@@ -8,10 +8,13 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from learners import KINDS, STRATEGIES
+
 type Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
+LEARNERS = f"One of {', '.join(KINDS)}."
 POSITIVE = click.FloatRange(1e-3, 1e12)
 
 
@@ -109,9 +112,9 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print the figure
 
 COMPARING = ("learners", "budgets", "strategies", "seed", "seeds", "report", "predictions")
 comparing = together(
-    several("--learner", "learners", "NAME,...", "parsnet, mpart or parsnet-published."),
+    several("--learner", "learners", "NAME,...", LEARNERS),
     several("--budget", "budgets", "B/W,...", "Ask for at most B labels in W events."),
-    several("--strategy", "strategies", "NAME,...", "explorer, memory or random."),
+    several("--strategy", "strategies", "NAME,...", f"One of {', '.join(STRATEGIES)}."),
     click.option("--seed", type=click.IntRange(0), metavar="N", help="The first seed."),
     click.option(
         "--seeds", type=click.IntRange(1, 1000), default=1, metavar="N", help="Run N seeds of each."

@@ -23,8 +23,8 @@ def command(config: Path | None, port: int | None, classes: str) -> None:
     listener = listen(settings.web, "desk_port")
 
     from pipeline import process
-    from pipeline.desk.server import Desk
     from pipeline.kafka import clients
+    from pipeline.web.desk.server import Desk
     from pipeline.web.site import serving
 
     clients.admin(settings)  # a wrong address is an error, but topics may come later

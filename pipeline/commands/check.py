@@ -20,8 +20,8 @@ def command(config: Path | None, as_json: bool) -> None:
 
     settings = Settings.load(config)
 
-    from pipeline.adoption.checkup import findings
     from pipeline.console import printable
+    from pipeline.onboarding.checkup import findings
 
     found = []
     for finding in findings(settings):

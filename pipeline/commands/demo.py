@@ -12,7 +12,7 @@ DEFAULT_EVENTS = 50_000
 @click.command(context_settings={"show_default": True})
 @click.option("--data", type=options.EXISTING_FILE, help="A table to stream, not the made-up one.")
 @click.option("--target", help="The table's class column.")
-@click.option("--learner", default="parsnet", help="parsnet, mpart or parsnet-published.")
+@click.option("--learner", default="parsnet", help=options.LEARNERS)
 @click.option("--events", type=click.IntRange(min=1), help="Stop after this many.")
 @click.option("--budget", help="B/W queries to events: 1/500, or 1/100 with --serve.")
 @click.option("--labelled", default=0.25, type=click.FloatRange(0, 1), help="Share that arrives.")

@@ -29,11 +29,11 @@ def command(file: Path, target: str, **given: Any) -> None:
 
     With several learners, budgets, strategies or windows, it compares every combination.
     """
-    from pipeline.evaluation.annotator import Annotating
-    from pipeline.evaluation.labelling import Labelling
-    from pipeline.evaluation.request import Request
-    from pipeline.evaluation.simulation import Simulation
     from pipeline.settings import Settings
+    from pipeline.simulation.answer_key import Annotating
+    from pipeline.simulation.evaluation import Simulation
+    from pipeline.simulation.labelling import Labelling
+    from pipeline.simulation.reports.request import Request
     from pipeline.tables import open_table
 
     request = Request.of(given)

@@ -9,7 +9,7 @@ from pipeline.commands import _options as options
 from pipeline.errors import Refusal
 
 if TYPE_CHECKING:
-    from learners.compiled import Floats
+    from learners import Floats
     from pipeline.tables import Table
 
 
@@ -54,9 +54,7 @@ def command(
     from rich.console import Console
     from rich.progress import Progress
 
-    from learners import storage
-    from learners.encoder import open_encoder
-    from learners.encoder.training import fit_encoder
+    from learners import fit_encoder, open_encoder
     from pipeline.tables import open_table
 
     table = open_table(file, ignore=[*ignore, *([target] if target else [])], **reading)
@@ -74,7 +72,7 @@ def command(
                 task, description=stage, completed=done, total=total
             ),
         )
-    storage.write(out, network.to_bytes())
+    network.save(out)
 
     identity = open_encoder(out).identity
     if as_json:

@@ -52,7 +52,7 @@ def command(
         topics={"features": features, "labels": labels},
     )
 
-    from pipeline.adoption.draft import Draft, sample_inputs
+    from pipeline.onboarding.draft import Draft, sample_inputs
 
     schemas = {"features": features_schema, "labels": labels_schema}
     samples = sample_inputs(settings)

@@ -19,7 +19,7 @@ def export(file: Path, config: Path | None, stream: str | None) -> None:
 
     `learners.load` opens the file, and the setting learner.start_from starts a pipeline from it.
     """
-    from pipeline.kafka.export import committed_model
+    from pipeline.runtime.export import committed_model
     from pipeline.settings import Settings
 
     active = committed_model(Settings.load(config), stream)

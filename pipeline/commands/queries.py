@@ -29,10 +29,10 @@ def export(
     file: Path, config: Path | None, form: str | None, limit: int | None, force: bool
 ) -> None:
     """Write the open queries to FILE."""
-    from pipeline.desk.board import open_queries
-    from pipeline.desk.exporting import write_csv, write_tasks
-    from pipeline.drafts import replacing
+    from pipeline.atomic import replacing
     from pipeline.settings import Settings
+    from pipeline.web.desk.board import open_queries
+    from pipeline.web.desk.exporting import write_csv, write_tasks
 
     if file.is_file() and file.stat().st_size and not force:
         raise ValueError(f"{file} exists, and may hold answers; name another, or add --force")
@@ -41,7 +41,7 @@ def export(
     keys = list(board.newest_first(now))[:limit]
     is_csv = _is_csv(file, form)
     encoding = "utf-8-sig" if is_csv else "utf-8"  # Excel needs the mark to read UTF-8
-    with replacing(file) as draft, draft.open("w", encoding=encoding, newline="") as out:
+    with replacing(file) as temporary, temporary.open("w", encoding=encoding, newline="") as out:
         (write_csv if is_csv else write_tasks)(out, board, keys, settings.features)
     click.echo(f"Open queries written to {file}: {len(keys):,}", err=True)
 
@@ -62,10 +62,10 @@ def import_(
     as_json: bool,
 ) -> None:
     """Send the answers in FILE, an exported file that has been filled in."""
-    from pipeline.desk.board import open_queries
-    from pipeline.desk.importing import answers, read_csv, read_tasks
     from pipeline.kafka.outbox import Outbox
     from pipeline.settings import Settings
+    from pipeline.web.desk.board import open_queries
+    from pipeline.web.desk.importing import answers, read_csv, read_tasks
 
     settings, now = Settings.load(config), now_ms()
     try:

@@ -45,9 +45,9 @@ def command(file: Path, config: Path | None, as_json: bool, **given: Any) -> Non
 
 
 def _score(recording: Recording, config: Path | None, given: dict[str, Any]) -> None:
-    from pipeline.evaluation.request import Request
-    from pipeline.recording.replay import Replay
     from pipeline.settings import INPUTS, Settings, milliseconds
+    from pipeline.simulation.replay import Replay
+    from pipeline.simulation.reports.request import Request
 
     request = Request.of(given)
     settings = Settings.load(config) if config else recording.settings
@@ -66,12 +66,12 @@ def _reproduce(
     predictions: Path | None,
     **_: Any,
 ) -> dict[str, int]:
+    from pipeline.atomic import writing
     from pipeline.console import counting
-    from pipeline.drafts import writing
-    from pipeline.evaluation.trial import Watcher
     from pipeline.recording.file import Recording
-    from pipeline.recording.samples import replay_samples
     from pipeline.settings import Settings
+    from pipeline.simulation.samples import replay_samples
+    from pipeline.simulation.trial import Watcher
 
     settings = Settings.load(config) if config else recording.settings
     checkpoints = Recording(checkpoint) if checkpoint else None

@@ -23,9 +23,9 @@ def command(config: Path | None) -> None:
     group = Group(settings)
     group.prepare()
 
-    from pipeline.kafka.worker import Worker
-    from pipeline.monitor.dashboard import dashboard
+    from pipeline.runtime.worker import Worker
     from pipeline.stages.local import warm_up
+    from pipeline.web.monitor.dashboard import dashboard
     from pipeline.web.site import serving
 
     process.log_to_stderr()

@@ -77,11 +77,11 @@ def _send_records(file: Path, settings: Settings, role: str, rate: float | None)
 
 
 def _send_table(file: Path, settings: Settings, given: dict[str, Any]) -> dict[str, int]:
-    from pipeline.evaluation.labelling import Labelling
     from pipeline.kafka.sender import send
     from pipeline.sending.parcels import encoded, require_our_format
     from pipeline.sending.table import TableFeed, in_named_order
     from pipeline.settings import milliseconds
+    from pipeline.simulation.labelling import Labelling
     from pipeline.tables import open_table
     from pipeline.tables.selection import between
 

@@ -15,9 +15,9 @@ def command(config: Path | None, as_json: bool) -> None:
     from pydantic_core import to_json
     from rich.console import Console
 
-    from pipeline.monitor.observer import Observer
-    from pipeline.monitor.terminal import status
     from pipeline.settings import Settings
+    from pipeline.web.monitor.observer import Observer
+    from pipeline.web.monitor.terminal import status
 
     with closing(Observer(Settings.load(config))) as observer:
         view = observer.look()

@@ -10,16 +10,17 @@ from threading import Event
 import numpy as np
 from sklearn.datasets import load_digits
 
-from pipeline import formats, process
+from pipeline import process
 from pipeline.clock import now_ms
 from pipeline.demo.show import console, running
-from pipeline.desk.server import Desk
 from pipeline.kafka.embedded import EmbeddedGroup
 from pipeline.kafka.feed import Feed
 from pipeline.kafka.outbox import Outbox
-from pipeline.kafka.worker import Worker
-from pipeline.monitor.dashboard import dashboard
+from pipeline.records import formats
+from pipeline.runtime.worker import Worker
 from pipeline.settings import Settings
+from pipeline.web.desk.server import Desk
+from pipeline.web.monitor.dashboard import dashboard
 from pipeline.web.site import serving
 
 TICK = 0.25  # seconds

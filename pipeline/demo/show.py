@@ -15,7 +15,7 @@ from pipeline import process
 from pipeline.demo.world import Tally, World
 from pipeline.errors import Refusal
 from pipeline.kafka.embedded import EmbeddedGroup
-from pipeline.kafka.worker import Worker
+from pipeline.runtime.worker import Worker
 from pipeline.settings import Settings
 from pipeline.stages.local import warm_up
 from pipeline.tables import Chunk

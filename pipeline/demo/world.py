@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pipeline import formats
 from pipeline.clock import now_ms
-from pipeline.evaluation.labelling import feature_lists
 from pipeline.kafka import clients
 from pipeline.kafka.group import Group
+from pipeline.records import formats
+from pipeline.records.mapped import feature_lists
 from pipeline.settings import DAY
+from pipeline.simulation.annotator import Annotator
 from pipeline.tables import Chunk
 from schemas import Record, as_dicts
 
@@ -54,6 +55,7 @@ class World:
         self._start = now_ms() - 30 * DAY  # it runs faster than the clock, and must stay behind
         self._truths: list[str | None] = []
         self._coming: list[tuple[int, int]] = []  # a heap of labels, as (when, of which event)
+        self._annotator = Annotator()
         self._refused = Counter[str]()
         self.tally = Tally()
         self.first_refusal: str | None = None
@@ -126,16 +128,18 @@ class World:
                 self.tally.right += guess == truth
 
     def _on_queries(self, queries: pa.RecordBatch) -> None:
-        labels = (self._label(self.tally.events, int(id_)) for id_ in queries["id"].to_pylist())
-        answers = [label | {"annotator": "simulated"} for label in labels if label["label"]]
-        self._produce("answers", Record.LABEL.batch(answers))
+        now = self._start + self.tally.events
+        truths = [self._truths[int(id_)] for id_ in queries["id"].to_pylist()]
+        self._annotator.ask(queries, pa.array(truths, pa.string()), now)
+        answers = self._annotator.answers(now)
+        self._produce("answers", answers)
         self.tally.queries += len(queries)
         self.tally.answers += len(answers)
 
-    def _on_dead_letters(self, letters: pa.RecordBatch) -> None:
-        self.tally.dead_letters += len(letters)
-        self._refused.update(letters["topic"].to_pylist())
-        self.first_refusal = self.first_refusal or letters["cause"][0].as_py()
+    def _on_dead_letters(self, dead_letters: pa.RecordBatch) -> None:
+        self.tally.dead_letters += len(dead_letters)
+        self._refused.update(dead_letters["topic"].to_pylist())
+        self.first_refusal = self.first_refusal or dead_letters["cause"][0].as_py()
 
     def _on_metrics(self, metrics: pa.RecordBatch) -> None:
         for metric in as_dicts(metrics):

@@ -1,1 +1,1 @@
-"""Everything that speaks to Kafka: the worker's runtime, and plain clients for the commands."""
+"""Plain Kafka clients, for the commands, the pages and the worker alike."""

@@ -12,6 +12,7 @@ from pipeline.errors import Refusal
 from pipeline.settings import Kafka, Settings
 
 TIMEOUT = 8.0  # seconds for one request
+TRANSACTION_TIMEOUT = 30  # seconds, after which the broker aborts one
 type Partition = tuple[str, int]
 MENDS = {  # by what librdkafka's message holds; its codes do not tell these apart
     "certificate verify failed": "kafka.ca_file, and that the broker's name is in its certificate",
@@ -109,6 +110,28 @@ def _why_unreachable(kafka: Kafka, errors: list[KafkaError]) -> str:
 def producer(settings: Settings, more: Mapping[str, Any] | None = None) -> Producer:
     """A producer that neither repeats nor reorders records."""
     return Producer(options(settings) | {"enable.idempotence": True} | dict(more or {}))
+
+
+def transactional_producer(settings: Settings, name: str) -> Producer:
+    """It fences any earlier one of this name."""
+    tuning = {
+        "transactional.id": name,
+        "transaction.timeout.ms": TRANSACTION_TIMEOUT * 1000,
+        "queue.buffering.max.messages": 0,  # a cycle's size is bounded by its fetch
+        "queue.buffering.max.kbytes": 2**31 - 1,
+        "linger.ms": 2,
+        # With room for another request, librdkafka spins while a partition awaits its last.
+        # A broker serves a connection's requests one at a time in any case.
+        "max.in.flight": 1,
+        "retry.backoff.ms": 5,
+        # Bootstrapping again drops requests in flight. A new producer follows any error.
+        "metadata.recovery.strategy": "none",
+        "batch.num.messages": 100_000,
+        "partitioner": "murmur2_random",  # as Java's clients do
+    }
+    made = producer(settings, tuning)
+    made.init_transactions(TIMEOUT)
+    return made
 
 
 def consumer(settings: Settings, more: Mapping[str, Any] | None = None) -> Consumer:

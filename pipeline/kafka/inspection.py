@@ -13,7 +13,6 @@ from pipeline.errors import Refusal
 from pipeline.kafka import clients, topics
 from pipeline.kafka.clients import TIMEOUT, Raw
 from pipeline.kafka.refusals import trying_to
-from pipeline.kafka.transactions import Transactions
 from pipeline.settings import INPUTS, INTERNAL, OUTPUTS, ROLES, Settings
 
 SAMPLED = 50_000
@@ -101,7 +100,7 @@ class Cluster:
             yield f"Read on the group {name}"
         unused = f"{name}-{uuid4().hex[:12]}"
         try:
-            Transactions(self._settings, unused).open()
+            clients.transactional_producer(self._settings, unused)
         except KafkaException as error:
             if error.args[0].code() != KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED:
                 raise Refusal(

@@ -5,9 +5,9 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException
 
-from pipeline import formats
 from pipeline.errors import Refusal
 from pipeline.kafka import clients
+from pipeline.records import formats
 from pipeline.settings import Settings
 
 PATIENCE = 10_000  # milliseconds

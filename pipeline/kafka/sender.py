@@ -1,7 +1,7 @@
 """Writes records into the input topics, for `send` and `replay --publish`."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, Message, Producer
 
@@ -9,10 +9,15 @@ from pipeline.console import counting
 from pipeline.errors import Refusal
 from pipeline.kafka import clients, topics
 from pipeline.kafka.refusals import trying_to
-from pipeline.sending.parcels import Parcel
 from pipeline.settings import Settings
 
 PATIENCE = 30_000  # milliseconds that a record may wait for its broker
+
+
+class Parcel(NamedTuple):
+    role: str
+    records: list[dict[str, Any]]
+    """Each has a `value`, and may have a `key`, `headers`, `partition` and `timestamp`."""
 
 
 def send(

@@ -7,9 +7,9 @@ from itertools import batched
 from confluent_kafka import Message
 from pydantic_core import to_json
 
-from pipeline import formats
 from pipeline.errors import Refusal
 from pipeline.kafka import clients
+from pipeline.records import formats
 from pipeline.settings import INPUTS, ROLES, Settings
 from pipeline.stages.batch import KIND_NAMES, Batch, unpack_features
 from schemas import JsonCodec, as_dicts

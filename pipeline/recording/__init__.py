@@ -1,1 +1,1 @@
-"""Recordings of Kafka topics, and their replay with no broker."""
+"""Recordings of Kafka topics: the file, and its records in event-time order."""

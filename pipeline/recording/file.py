@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pipeline.atomic import replacing
 from pipeline.clock import now_ms
-from pipeline.drafts import replacing
 from pipeline.errors import Refusal
 from pipeline.settings import Settings
 
@@ -59,8 +59,10 @@ def write_recording(
     index: list[dict[str, Any]] = []
     counts: dict[str, int] = {}
     with (
-        replacing(path) as draft,
-        pq.ParquetWriter(draft, COLUMNS, compression="zstd", write_page_checksum=True) as writer,
+        replacing(path) as temporary,
+        pq.ParquetWriter(
+            temporary, COLUMNS, compression="zstd", write_page_checksum=True
+        ) as writer,
     ):
         written = 0
         for track, offsets, records in tracks:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from learners.compiled import Array
-from pipeline import formats
+from learners import Array
 from pipeline.errors import Outage, Refusal
 from pipeline.recording.file import COLUMNS, Recorded, Recording, Track
+from pipeline.records import formats
 from pipeline.settings import INPUTS, Settings
 from pipeline.stages import batch as batches
 from pipeline.stages.batch import NEVER

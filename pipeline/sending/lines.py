@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline import formats
-from pipeline.sending.parcels import Pace, Parcel, encoded, require_our_format
+from pipeline.kafka.sender import Parcel
+from pipeline.records import formats
+from pipeline.sending.parcels import Pace, encoded, require_our_format
 from pipeline.settings import Settings
 from pipeline.tables.source import open_text
 from schemas import JsonCodec, Record
@@ -35,10 +36,10 @@ def own_records(path: Path, settings: Settings, role: str, rate: float | None) -
 
 
 def _letter_value(number: int, line: str, cause: str) -> bytes:
-    letters, errors = JsonCodec(Record.DEAD_LETTER).decode([line.encode()])
+    dead_letters, errors = JsonCodec(Record.DEAD_LETTER).decode([line.encode()])
     if errors:
         raise ValueError(f"line {number}: {cause}")
-    [letter] = letters.to_pylist()
+    [letter] = dead_letters.to_pylist()
     if letter["truncated"]:
         raise ValueError(f"line {number}: the dead letter holds only the start of its record")
     try:

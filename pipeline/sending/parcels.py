@@ -2,24 +2,18 @@
 
 import time
 from collections.abc import Iterator
-from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from learners.compiled import Array
-from pipeline import formats
+from learners import Array
 from pipeline.errors import Refusal
+from pipeline.kafka.sender import Parcel
+from pipeline.records import formats
 from pipeline.settings import Settings
 from pipeline.stages import batch as batches
 
 TICKS = 50  # parcels a second, when the pace is set
-
-
-class Parcel(NamedTuple):
-    role: str
-    records: list[dict[str, Any]]
-    """Each has a `value`, and may have a `key`, `headers`, `partition` and `timestamp`."""
 
 
 class Pace:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from copy import replace
 
+from pipeline.kafka.sender import Parcel
 from pipeline.recording import timeline
 from pipeline.recording.file import Recording
-from pipeline.sending.parcels import Pace, Parcel
+from pipeline.sending.parcels import Pace
 from pipeline.settings import INPUTS, SECOND, Settings
 
 

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from learners.compiled import Array
+from learners import Array
 from pipeline.clock import now_ms
 from pipeline.errors import Refusal
-from pipeline.evaluation.labelling import Labeller, Labelling, Pending, feature_lists
+from pipeline.records.mapped import feature_lists
 from pipeline.sending.parcels import Pace
 from pipeline.settings import SECOND, Settings
+from pipeline.simulation.labelling import Labeller, Labelling, Pending
 from pipeline.stages import batch as batches
 from pipeline.tables import Chunk
 from pipeline.tables.source import fold

@@ -1,15 +1,27 @@
 """The sections that say where our fields are in a team's own records."""
 
 import re
-from functools import cache
+from dataclasses import fields
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from pipeline.limits import MAX_FEATURES
 from pipeline.settings.values import Section
+
+if TYPE_CHECKING:
+    from learners import Column, Features
 
 STEP = r'"[^"]+"|[^."]+'
 ROOTS = ("$value", "$key", "$header", "$timestamp")
@@ -74,42 +86,77 @@ class RecordMapping(Section):
             raise ValueError(f"{name!r} is not a zone such as UTC or Europe/Paris") from None
 
 
+def _column(given: str | dict[str, Any]) -> Column:
+    """A place alone is a column of numbers."""
+    from learners import COLUMN_KINDS  # only now, since it brings Arrow
+
+    options: dict[str, Any] = {"name": given} if isinstance(given, str) else dict(given)
+    place, kind = _checked(str(options.get("name", ""))), str(options.pop("kind", "number"))
+    if kind not in COLUMN_KINDS:
+        raise ValueError(f"{place!r}: kind is {kind!r}, not one of {', '.join(COLUMN_KINDS)}")
+    if unknown := options.keys() - {field.name for field in fields(COLUMN_KINDS[kind])}:
+        raise ValueError(f"{place!r}: a {kind} has no setting {min(unknown)!r}")
+    if isinstance(values := options.get("values"), list):
+        options["values"] = list(map(_as_text, values))
+    try:
+        column: Column = _adapter(COLUMN_KINDS[kind]).validate_python(options)
+    except ValidationError as errors:
+        [error, *_] = errors.errors()
+        raise ValueError(": ".join(map(str, (repr(place), *error["loc"], error["msg"])))) from None
+    return column
+
+
+_adapter = cache(TypeAdapter)
+
+
+def setting_of(column: Column) -> str | dict[str, Any]:
+    """The opposite of `_column`."""
+    from learners import COLUMN_KINDS
+
+    [kind] = (name for name, kind in COLUMN_KINDS.items() if type(column) is kind)
+    chosen = {
+        f.name: value for f in fields(column) if (value := getattr(column, f.name)) != f.default
+    }
+    return column.name if kind == "number" else {"name": column.name, "kind": kind} | chosen
+
+
 class FeatureMapping(RecordMapping):
+    columns: list[str | dict[str, Any]] = Field(default_factory=list)
+    """The features, in order. The next three settings come before them, kind by kind."""
     numbers: list[Place] = Field(default_factory=list)
     arrays: dict[Place, Annotated[int, Field(ge=1, le=MAX_FEATURES)]] = Field(default_factory=dict)
     """Each with its length."""
     categories: dict[Place, Annotated[list[Category], Field(min_length=1)]] = Field(
         default_factory=dict
     )
-    """Each with its values."""
+    """Each with its values, which match exactly."""
     fields: list[Place] = Field(default_factory=list)
     """Copied to predictions and queries, and never learned from."""
 
-    @property
-    def names(self) -> list[str]:
-        """The resulting columns.
-
-        >>> FeatureMapping(format="json", arrays={"v": 2}, categories={"line": ["a", 7]}).names
-        ['v[0]', 'v[1]', 'line=a', 'line=7']
+    @cached_property
+    def layout(self) -> Features:
         """
-        return [place + suffix for place, suffix in self.columns]
+        >>> columns = [{"name": "line", "kind": "category", "values": ["a", 7]}, "heat"]
+        >>> FeatureMapping(format="json", columns=columns, arrays={"v": 2}).layout.names
+        ['v[0]', 'v[1]', 'line=a', 'line=7', 'heat']
+        """
+        from learners import Features
 
-    @property
-    def columns(self) -> list[tuple[str, str]]:
-        """Each feature's place, and what its name adds to that."""
-        return [
-            *((place, "") for place in self.numbers),
-            *((place, f"[{n}]") for place, length in self.arrays.items() for n in range(length)),
-            *((place, f"={v}") for place, values in self.categories.items() for v in values),
+        vectors = [
+            {"name": place, "kind": "vector", "width": n} for place, n in self.arrays.items()
         ]
+        categories = [
+            {"name": place, "kind": "category", "values": values, "exact": True}
+            for place, values in self.categories.items()
+        ]
+        return Features(list(map(_column, [*self.numbers, *vectors, *categories, *self.columns])))
 
     @model_validator(mode="after")
     def _has_columns(self) -> Self:
-        names = self.names
+        names = self.layout.names
         if not 1 <= len(names) <= MAX_FEATURES:
             raise ValueError(
-                f"numbers, arrays and categories must make 1 to {MAX_FEATURES:,} features, "
-                f"not {len(names):,}"
+                f"columns must make 1 to {MAX_FEATURES:,} features, not {len(names):,}"
             )
         if len(set(names)) < len(names) or len(set(self.fields)) < len(self.fields):
             raise ValueError("a field or a category is listed twice")

@@ -110,11 +110,12 @@ class Settings(BaseSettings):
     def _name_the_mapped_features(self) -> Self:
         if (mapping := self.mapping.features) is None:
             return self
-        names, given = mapping.names, self.features
+        names, given = mapping.layout.names, self.features
         if given.count not in (None, len(names)):
             raise ValueError(f"mapping.features makes {len(names)} features, not {given.count}")
         # Only one array's items may be renamed: a checkpoint knows a changed mapping by the names.
-        if given.names not in (None, names) and list(mapping.arrays.values()) != [len(names)]:
+        widths = [getattr(column, "width", None) for column in mapping.layout.columns]
+        if given.names not in (None, names) and widths != [len(names)]:
             raise ValueError("mapping.features names the features; remove features.names")
         self.features = replace(given, names=given.names or names, count=len(names))
         return self

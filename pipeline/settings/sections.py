@@ -1,11 +1,11 @@
 """The sections that say what a pipeline does."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, SecretStr, model_validator
 
-from learners import Budget
+from learners import KINDS, STRATEGIES, Budget
 from pipeline.limits import MAX_FEATURES
 from pipeline.settings.values import (
     DAY,
@@ -16,6 +16,7 @@ from pipeline.settings.values import (
     Port,
     Section,
     TopicName,
+    one_of,
 )
 
 
@@ -57,7 +58,7 @@ class Join(Section):
 
 
 class Learner(Section):
-    kind: Literal["parsnet", "mpart", "parsnet-published"] = "parsnet"
+    kind: Annotated[str, one_of(KINDS)] = "parsnet"
     seed: int = Field(default=0, ge=0, lt=2**63)
     encoder: Path | None = None
     start_from: Path | None = None
@@ -69,7 +70,7 @@ class Learner(Section):
 
 class Queries(Section):
     budget: BudgetText = Budget(1, 500)
-    strategy: Literal["explorer", "memory", "random"] | None = None
+    strategy: Annotated[str, one_of(STRATEGIES)] | None = None
     """By default, the learner's own choice."""
     expiry: Duration = 7 * DAY
     max_open: int = Field(default=20_000, ge=1)

@@ -1,9 +1,18 @@
 """The kinds of value that settings have."""
 
 import re
+from collections.abc import Collection
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, PlainValidator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+)
 
 from learners import Budget
 
@@ -41,6 +50,15 @@ def roughly(ms: float) -> str:
     """
     unit, size = next(pair for pair in UNITS.items() if max(abs(ms), SECOND) >= pair[1])
     return f"{round(ms / size, 1):g}{unit}"
+
+
+def one_of(names: Collection[str]) -> AfterValidator:
+    def check(name: str) -> str:
+        if name not in names:
+            raise ValueError(f"{name!r} is not one of {', '.join(names)}")
+        return name
+
+    return AfterValidator(check)
 
 
 type Duration = Annotated[int, BeforeValidator(milliseconds), PlainSerializer(spelled)]

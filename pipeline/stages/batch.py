@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
-from learners.compiled import Array
+from learners import Array
 from pipeline.errors import Refusal
 
 VERSION = 1
@@ -35,7 +35,7 @@ COLUMNS = pa.schema(
         "features": pa.binary(),  # float32; a label has its event's once it is joined
         "label": pa.string(),
         "fields": pa.map_(pa.string(), pa.string()),
-        "ticket": pa.int64(),  # the join's number for an event, which its label carries too
+        "serial": pa.int64(),  # the join's number for an event, which its label carries too
         "partition": pa.int32(),  # with offset, where the input record is
         "offset": pa.int64(),
     }
@@ -182,7 +182,7 @@ def distinct(column: pa.Array) -> tuple[list[Any], Array]:
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 
 
-def digests(column: pa.Array) -> Array:
+def hashes(column: pa.Array) -> Array:
     """A 64-bit hash of each text in a column that has few different ones; 0 for null."""
     texts, codes = distinct(column)
     hashes = [0 if text is None else xxh3_64_intdigest(text.encode(), seed=1) for text in texts]

@@ -6,12 +6,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from pipeline.formats import RawRecord
+from pipeline.records.formats import RawRecord
 from pipeline.settings import INPUTS, Settings
 from pipeline.stages.batch import Batch, Output
-from pipeline.stages.clock import IDLE
 from pipeline.stages.intake import Intake, Read, Source
 from pipeline.stages.join import Join
+from pipeline.stages.join.clock import IDLE
 from pipeline.stages.learn import Learn
 from pipeline.stages.store import Store
 from schemas import Record

@@ -1,6 +1,7 @@
 """CSV and its kin. Arrow parses the file; this finds the separator and the header."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -10,13 +11,15 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.csv
 
-from pipeline.tables.cells import looks_like_number
+from learners import cells
 from pipeline.tables.source import Source, fold, open_text
 
 SEPARATORS = "\t;,|"
 HEAD_LINES = 50
 BLOCK_BYTES = 1 << 20  # for each 128 columns, so that a wide table has many rows in a batch too
 TOTALS = {"total", "totals", "grand total", "sum"}
+
+looks_like_number = re.compile(cells.NUMBER_LIKE).match
 
 
 class Header(NamedTuple):
@@ -87,8 +90,8 @@ class Delimited(Source):
                 continue
             for index, text in enumerate(column.fill_null("").to_pylist()):
                 for line in text.splitlines()[1:]:
-                    cells = _cells(line, separator)
-                    if len(cells) == len(names) and any(map(looks_like_number, cells)):
+                    row = _cells(line, separator)
+                    if len(row) == len(names) and any(map(looks_like_number, row)):
                         where = f"{self.locate(seen + index)}, column {name!r}"
                         raise ValueError(f"{where}: a quote opens, and takes in the rows below")
 

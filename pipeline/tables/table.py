@@ -1,23 +1,26 @@
 """A table file as a stream of feature matrices and labels."""
 
 import os
+import re
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from copy import replace
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pipeline.tables import cells
-from pipeline.tables.columns import Column
+from learners import COLUMN_KINDS, Column, Features, Floats, cells
+from pipeline.tables import roles
+from pipeline.tables.decimals import Decimals, typed
 from pipeline.tables.formats import open_source
 from pipeline.tables.source import Source, fold
-from pipeline.tables.survey import Survey, are_numbered, is_unnamed
 
 HEAD_ROWS = 10_000
 HEAD_CELLS = 500_000
@@ -50,8 +53,7 @@ class Chunk:
         return Chunk(*map(part, vars(self).values()))
 
 
-@dataclass(frozen=True)
-class Role:
+class Role(NamedTuple):
     """A column that is no feature, because it fills another field of a chunk."""
 
     column: str
@@ -62,18 +64,14 @@ class Table:
     """Iterate over it, any number of times, for its chunks. `open_table` makes one."""
 
     def __init__(
-        self,
-        source: Source,
-        columns: list[Column],
-        roles: dict[str, Role],
-        left_out: dict[str, str],
+        self, source: Source, layout: Features, decimals: dict[str, str], roles: dict[str, Role]
     ) -> None:
         self.path = source.path
         self.rows = source.rows
         """How many rows there are, if the format says or the table has been read once."""
-        self.columns = columns
-        self.features = [name for column in columns for name in column.features]
-        self.left_out = left_out
+        self.layout, self.features, self.left_out = layout, layout.names, layout.left_out
+        self._decimals = decimals
+        """The mark of each column of numbers."""
         self._source = source
         self._roles = roles
         self._was_read = False
@@ -82,7 +80,9 @@ class Table:
     def summary(self) -> str:
         """Which columns became features, and why the others did not."""
         count = len(self.features)
-        text = f"{count} feature{'s' * (count != 1)}: {_listed(list(map(str, self.columns)))}."
+        text = (
+            f"{count} feature{'s' * (count != 1)}: {_listed(list(map(str, self.layout.columns)))}."
+        )
         if self.left_out:
             reasons = [f"{name} ({why})" for name, why in self.left_out.items()]
             text += f" Left out: {_listed(reasons)}."
@@ -92,7 +92,7 @@ class Table:
         """Unless the ids are named, takes them from a column called id that was left out as ids."""
         for name, why in list(self.left_out.items()):
             if (name.lower(), why) == ("id", "ids") and "ids" not in self._roles:
-                self._roles["ids"] = Role(name, _ids)
+                self._roles["ids"] = Role(name, roles.as_ids)
                 del self.left_out[name]
 
     def count(self) -> int:
@@ -110,21 +110,19 @@ class Table:
         self.rows, self._was_read = rows, True
 
     def _chunk(self, batch: pa.RecordBatch, indices: NDArray[np.intp]) -> Chunk:
-        X = np.empty((len(batch), len(self.features)), np.float32)
-        fields, start, name = {}, 0, ""
-        try:
-            with np.errstate(over="ignore"):  # too large for float32 is infinite
-                for column in self.columns:
-                    name, stop = column.name, start + len(column.features)
-                    column.fill(batch[name], X[:, start:stop])
-                    start = stop
-            for field, role in self._roles.items():
-                name = role.column
-                fields[field] = role.read(batch[name])
-        except cells.BadCell as bad:
-            where = self._source.locate(int(indices[bad.index]))
-            raise ValueError(f"{where}, column {name!r}: {bad}") from None
-        return Chunk(X, **fields)
+        def read[T](name: str, convert: Callable[[pa.Array], T]) -> T:
+            try:
+                return convert(batch[name])
+            except cells.BadCells as bad:
+                where = self._source.locate(int(indices[bad.rows[0]]))
+                raise ValueError(f"{where}, column {name!r}: {bad}") from None
+
+        def block(column: Column) -> Floats:
+            mark = self._decimals.get(column.name)
+            return read(column.name, lambda raw: column.encode(typed(raw, mark) if mark else raw))
+
+        X = self.layout.assemble(block)
+        return Chunk(X, **{field: read(*role) for field, role in self._roles.items()})
 
 
 def open_table(
@@ -152,37 +150,57 @@ def open_table(
         source = open_source(path, target, encoding)
         head = _head(source)
         find = partial(_find, names=head.keys())
-        survey = Survey(head, list(map(find, categories)), decimal, source.decimal_comma_likely)
+        decimals = Decimals(head, decimal, source.decimal_comma_likely)
 
-        roles = {}
+        fields = {}
         if target is not None:
-            numbered = are_numbered(head[find(target)])
-            roles["labels"] = Role(find(target), partial(cells.as_classes, numbered=numbered))
+            numbered = roles.are_numbered(head[find(target)])
+            fields["labels"] = Role(find(target), partial(roles.as_classes, numbered=numbered))
         if id is not None:
-            roles["ids"] = Role(find(id), _ids)
+            fields["ids"] = Role(find(id), roles.as_ids)
         if stream is not None:
-            roles["streams"] = Role(find(stream), cells.as_text)
-        for field, name, read in (("times", time, cells.as_times), ("delays", delay, _delays)):
+            fields["streams"] = Role(find(stream), cells.as_text)
+        timing = ("times", time, roles.as_times), ("delays", delay, roles.as_delays)
+        for field, name, read in timing:
             if name is not None:
-                roles[field] = Role(find(name), partial(read, decimal=survey.decimal(find(name))))
+                fields[field] = Role(find(name), partial(read, decimal=decimals.mark(find(name))))
 
-        survey.left_out |= dict.fromkeys(map(find, ignore), "ignored")
+        ignored, declared = dict.fromkeys(map(find, ignore), "ignored"), set(map(find, categories))
         if like is None:
-            taken = {role.column for role in roles.values()} | survey.left_out.keys()
-            rows = (batch for batch, _ in _filled_rows(source))
-            columns = survey.columns((name for name in head if name not in taken), rows)
+            taken = {role.column for role in fields.values()} | ignored.keys()
+            rest = {name: values for name, values in head.items() if name not in taken}
+            layout = _infer(source, rest, declared - taken, ignored)
         else:
-            columns = [survey.adopt(column, find(column.name)) for column in like.columns]
-        left_out = {
-            name: why
-            for name, why in survey.left_out.items()
-            if not (is_unnamed(name) and why == "empty")
-        }
-        table = Table(source, columns, roles, left_out)
-        if not columns:
-            reasons = [f"{name} ({why})" for name, why in left_out.items()]
-            raise ValueError(f"no column can be a feature; left out: {_listed(reasons) or 'none'}")
-        return table
+            layout = Features([replace(c, name=find(c.name)) for c in like.layout.columns], ignored)
+        return Table(source, layout, _marks(source, head, layout, decimals), fields)
+
+
+def _infer(
+    source: Source, head: dict[str, pa.Array], categories: set[str], ignored: dict[str, str]
+) -> Features:
+    found = Features.infer(head, categories, (batch for batch, _ in _filled_rows(source)))
+    left_out = ignored | {
+        name: why
+        for name, why in found.left_out.items()
+        if not (why == "empty" and re.fullmatch(r"column \d+", name))
+    }
+    if not found.columns:
+        reasons = [f"{name} ({why})" for name, why in left_out.items()]
+        raise ValueError(f"no column can be a feature; left out: {_listed(reasons) or 'none'}")
+    return Features(found.columns, left_out)
+
+
+def _marks(
+    source: Source, head: dict[str, pa.Array], layout: Features, decimals: Decimals
+) -> dict[str, str]:
+    """The decimal mark of each column of numbers, even one that is empty at first."""
+    names = [column.name for column in layout.columns if isinstance(column, COLUMN_KINDS["number"])]
+    if late := [name for name in names if head[name].null_count == len(head[name])]:
+        for batch, _ in _filled_rows(source):
+            late = [name for name in late if not decimals.note(name, batch[name].drop_null())]
+            if not late:
+                break
+    return {name: decimals.mark(name) for name in names}
 
 
 @contextmanager
@@ -205,7 +223,7 @@ def _filled_rows(source: Source) -> Iterator[tuple[pa.RecordBatch, NDArray[np.in
             raise ValueError(f"two columns are named {Counter(names).most_common(1)[0][0]!r}")
         empty = np.ones(len(batch), bool)
         for column in batch.columns:
-            empty &= cells.are_blank(column).to_numpy(zero_copy_only=False)
+            empty &= _are_blank(column).to_numpy(zero_copy_only=False)
             if not empty.any():
                 break
         if not empty.all():
@@ -252,16 +270,11 @@ def _find(wanted: str, names: Collection[str]) -> str:
     raise ValueError(f"no column is named {wanted!r}; there are {', '.join(shown)}")
 
 
-def _ids(values: pa.Array) -> pa.Array:
-    text = cells.as_text(values)
-    cells.refuse(text.is_null(), text, "is no id; every row needs one")
-    return text
-
-
-def _delays(values: pa.Array, decimal: str) -> NDArray[np.float64]:
-    delays = cells.as_numbers(values, decimal)
-    cells.refuse(pa.array(delays < 0), values, "is a negative delay")
-    return delays
+def _are_blank(column: pa.Array) -> pa.Array:
+    """Which cells hold nothing, or just the dash that people type for nothing."""
+    if not pa.types.is_string(column.type):
+        return column.is_null()
+    return pc.equal(pc.utf8_trim(column, " \t\xa0-"), "").fill_null(True)
 
 
 def _listed(items: list[str]) -> str:

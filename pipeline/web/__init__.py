@@ -1,1 +1,1 @@
-"""What the desk and the dashboard share: serving, the guards, and the styles."""
+"""The desk and the dashboard, and what they share: serving, the guards and the styles."""

@@ -14,14 +14,14 @@ import pytest
 import yaml
 
 from pipeline.cli import main
-from pipeline.kafka.reporter import Reporter
-from pipeline.monitor import advice
-from pipeline.monitor.history import History
-from pipeline.monitor.prometheus import Exposition
-from pipeline.monitor.view import READ, view
 from pipeline.process import GRACE_SECONDS
+from pipeline.runtime.reporter import Reporter
 from pipeline.settings import Settings
 from pipeline.web import guard
+from pipeline.web.monitor import advice
+from pipeline.web.monitor.history import History
+from pipeline.web.monitor.prometheus import Exposition
+from pipeline.web.monitor.view import READ, view
 from schemas import AvroCodec, Record
 from tests.support import programs
 from tests.support.programs import ROOT

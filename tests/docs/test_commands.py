@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import learners
-from pipeline.stages.letters import dead_letter
+from pipeline.stages.dead_letters import dead_letter
 from tests.docs.pages import BENCHMARKS, TO_RUN, blocks
 from tests.estate.support import avro, record
 from tests.support.broker import Broker

@@ -5,7 +5,7 @@ import json
 
 import fastavro
 
-from pipeline import formats
+from pipeline.records import formats
 from pipeline.settings import Settings
 from schemas import as_dicts
 from tests.support.records import Raw

@@ -14,7 +14,7 @@ from cryptography import x509
 
 from pipeline.errors import Refusal
 from pipeline.kafka import clients
-from pipeline.kafka.registry import Registry
+from pipeline.records.registry import Registry
 from pipeline.settings import Settings
 from tests.estate.secured import certify
 from tests.support.registry import StandInRegistry

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.errors import Refusal
-from pipeline.mapping.writer import Writer
+from pipeline.records.writer import Writer
 from tests.estate.support import avro, logical, read, record
 from tests.support.records import NOW, Raw
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline import formats
+from pipeline.records import formats
 from pipeline.settings import Settings
 from tests.estate.support import as_json, read
 from tests.support.records import NOW, Raw
@@ -116,11 +116,14 @@ def test_stream_and_fields_pass_through():
 @pytest.mark.parametrize(
     ("bad", "cause"),
     [
-        ({"x": "red"}, "field 'x': 'red' is not a number; list the field under categories"),
+        (
+            {"x": "red"},
+            "field 'x': 'red' is not a number: correct it, or make the column a category",
+        ),
         ({"x": [1]}, "field 'x': it is not a number"),
-        ({"v": [1]}, "field 'v': it has 1 items, and the mapping says 2"),
+        ({"v": [1]}, "field 'v': 1 is its length, not 2"),
         ({"v": [1, "red"]}, "field 'v'"),
-        ({"v": 4}, "field 'v': it is not an array of numbers"),
+        ({"v": 4}, "field 'v': it is not a list of numbers"),
         ({"at": "01/02/2024"}, "field 'at': '01/02/2024' is not an ISO 8601 time"),
         ({"at": "2024-01-02T10:00:00"}, "set time_zone"),
         ({"at": "2024-13-45T10:00:00Z"}, "field 'at'"),

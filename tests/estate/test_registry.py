@@ -12,8 +12,8 @@ from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
-from pipeline import formats
 from pipeline.errors import Outage, Refusal
+from pipeline.records import formats
 from pipeline.settings import Settings
 from schemas import AvroCodec, Record, as_dicts
 from tests.estate.support import avro, logical, read, record

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from confluent_kafka import Producer
 
-from pipeline import formats
 from pipeline.errors import Refusal
 from pipeline.kafka import clients
+from pipeline.records import formats
 from pipeline.settings import INPUTS, Settings
 from schemas import Record
 from tests.estate.secured import KEY_PASSWORD, PASSWORD, USER, SecuredBroker, certify

@@ -44,6 +44,10 @@ def test_only_the_items_of_a_lone_array_may_be_renamed():
         Settings.of(features=names, mapping={"features": JSON | {"numbers": ["x", "y"]}})
 
 
+def columns(*given):
+    return {"mapping": {"features": {"format": "json", "columns": list(given)}}}
+
+
 @pytest.mark.parametrize(
     ("sections", "cause"),
     [
@@ -52,6 +56,13 @@ def test_only_the_items_of_a_lone_array_may_be_renamed():
         ({"mapping": {"features": JSON | {"id": "a..b"}}}, "mapping.features.id: 'a..b' is not"),
         ({"mapping": {"features": JSON | {"id": "$offset"}}}, "is none of $value"),
         ({"mapping": {"features": JSON | {"time_zone": "Mars"}}}, "is not a zone"),
+        (columns({"name": "x", "kind": "text"}), "'x': kind is 'text', not one of number, "),
+        (columns({"name": "x", "width": 2}), "'x': a number has no setting 'width'"),
+        (columns({"name": "x", "kind": "vector"}), "'x': width: Field required"),
+        (columns({"name": "x", "kind": "vector", "width": 10**9}), "not 1 to 65,536"),
+        (columns({"name": "x", "kind": "category", "values": ["a", "a "]}), "listed twice"),
+        (columns({"kind": "number"}), "'' is not a field"),
+        ({"learner": {"kind": "tree"}}, "learner.kind: 'tree' is not one of parsnet, mpart"),
         ({"mapping": {"answers": JSON}}, "mapping.answers: there is no such setting"),
         ({"mapping": {"features": JSON}, "features": {"count": 2}}, "makes 1 features, not 2"),
         ({"registry": {"url": "https://me:s3cret@host"}}, "use registry.username"),

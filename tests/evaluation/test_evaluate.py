@@ -173,7 +173,7 @@ def test_class_names_stay_text_on_the_terminal(blobs, run):
     [
         ("--labelled 25", "not a share"),
         ("--labelled nan", "not a share"),
-        ("--learner forest", "'parsnet', 'mpart'"),
+        ("--learner forest", "not one of parsnet, mpart"),
         ("--budget 5", "write B/W"),
         ("--strategy memory", "it needs a --budget"),
         ("--delay 5m", "not a number of rows"),

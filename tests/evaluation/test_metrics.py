@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as sk
 
-from pipeline.evaluation.metrics import CURVE_BINS, NONE, Confusion, Scores, Tally
+from pipeline.simulation.metrics import CURVE_BINS, NONE, Confusion, Scores, Tally
 
 pairs = st.lists(st.tuples(st.integers(0, 4), st.integers(NONE, 5)), min_size=1, max_size=60)
 

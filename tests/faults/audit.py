@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 import numpy as np
 import pyarrow as pa
 
-from pipeline.kafka.export import committed_model
+from pipeline.runtime.export import committed_model
 from pipeline.stages.batch import EVENT, LABEL, Batch
 from pipeline.stages.learn import Learn
 from pipeline.stages.store import Store

@@ -9,7 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from pipeline.cli import main
-from pipeline.kafka import clients, runner, tasks
+from pipeline.kafka import clients
+from pipeline.runtime import runner, tasks
 
 TRAP = Path(sys.argv[-1]).with_name(f"trap-{os.getpid()}")
 TRANSACTIONAL = os.environ.get("FAULTS_TRANSACTIONS") != "off"
@@ -57,5 +58,5 @@ def trapped_load(task, settings):
 
 if __name__ == "__main__":
     clients.producer, tasks.StageTask.load = Trapped, trapped_load
-    runner.MAX_DEBT, runner.DEBT_PER_COST = 0.1, 1  # so that checkpoints are many
+    runner.MAX_REPLAY, runner.REPLAY_PER_COST = 0.1, 1  # so that checkpoints are many
     main()

@@ -15,8 +15,8 @@ import numpy as np
 
 import learners
 from learners.encoder.network import Network
-from pipeline.kafka.relay import Entry
-from pipeline.kafka.tasks import SourceTask, StageTask
+from pipeline.runtime.relay import Entry
+from pipeline.runtime.tasks import SourceTask, StageTask
 from pipeline.settings import INPUTS, Settings
 from pipeline.stages.intake import Intake, Read, Source
 from pipeline.stages.join import Join
@@ -73,7 +73,7 @@ class Story:
     def tell(self):
         for task in self.tasks.values():
             task.load(self.settings)
-            task.adopt(self.settings)
+            task.take_over(self.settings)
         labels = [label(n, n + 1, name(n), stream="s") for n in range(0, EVENTS, 15)]
         labels += [label("early", 5, "odd", stream="s"), label("queued", 10**5, stream="s")]
         self.feed(features=self.events(range(EVENTS)), labels=labels)

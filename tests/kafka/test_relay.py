@@ -3,9 +3,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.kafka import relay
-from pipeline.kafka.relay import Entry, Relay
-from pipeline.kafka.tasks import StageTask
+from pipeline.runtime import relay
+from pipeline.runtime.relay import Entry, Relay
+from pipeline.runtime.tasks import StageTask
 from pipeline.settings import Settings
 from pipeline.stages.batch import Batch, Output
 

@@ -144,7 +144,7 @@ def test_a_lone_worker_predicts_in_the_transaction_that_reads_the_event(deploy, 
     pipeline = deploy(learner=MPART)
     run_through(pipeline, range(10))  # so that its logs do not start empty
     code = f"""
-from pipeline.kafka.transactions import Transaction
+from pipeline.runtime.transactions import Transaction
 append, commit, rows = Transaction.append, Transaction.commit, []
 def note(self, log, entry):
     rows.extend([log[0].split("-")[1]] * (b"needle" in entry.value))

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from learners import KINDS, MPART, ActiveLearner, Budget, Op
-from learners.budget import STRATEGIES
-from learners.gate import GATE, QUERY, offer
+from learners.queries.budget import STRATEGIES
+from learners.queries.sampler import QUERY, SAMPLER, offer
 
 budgets = st.integers(1, 40).flatmap(lambda w: st.builds(Budget, st.integers(0, w), st.just(w)))
 strategies = st.sampled_from(STRATEGIES)
@@ -170,13 +170,13 @@ def test_memory_gives_up_its_candidate(make, drop):
 
 
 def chosen_scores(strategy, scores, period):
-    gate, queries = np.zeros(1, GATE), np.zeros(len(scores), QUERY)
-    gate["queries"], gate["period"], gate["seats"] = 1, period, 4
-    gate["strategy"] = STRATEGIES.index(strategy)
+    sampler, queries = np.zeros(1, SAMPLER), np.zeros(len(scores), QUERY)
+    sampler["queries"], sampler["period"], sampler["max_pending"] = 1, period, 4
+    sampler["strategy"] = STRATEGIES.index(strategy)
     for key, score in enumerate(scores):
-        offer(gate[0], key, score, queries)
-    assert gate["pending"] == 4
-    return queries["score"][: gate["written"][0]]
+        offer(sampler[0], key, score, queries)
+    assert sampler["pending"] == 4
+    return queries["score"][: sampler["written"][0]]
 
 
 def test_strategies_choose_as_they_should():

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -78,6 +79,40 @@ def test_a_copy_learns_apart_from_its_original(make, blobs, tmp_path):
     twin = copy.deepcopy(model).partial_fit(X[600:], y[600:])
     assert model.describe()["labels"] == 600
     assert saved(model.partial_fit(X[600:], y[600:]), tmp_path) == saved(twin, tmp_path)
+
+
+@pytest.mark.parametrize("features", [4, 100])
+def test_threads_that_share_a_model_get_the_same_predictions(make, blobs, features):
+    X, y = blobs(3000, features=features)
+    model, parts = make().partial_fit(X, y), np.split(X, 6) * 8
+    with ThreadPoolExecutor(4) as threads:
+        together = list(threads.map(model.predict_proba, parts))
+    np.testing.assert_array_equal(together, list(map(model.predict_proba, parts)))
+
+
+def test_threads_may_predict_and_save_while_a_model_learns(make, blobs, tmp_path):
+    (X, y), model, alone = blobs(3000, classes=4), make(), make()
+    order = np.argsort(y, kind="stable")  # so that classes keep appearing
+
+    def learn(model):
+        for rows in np.split(order, 100):
+            model.partial_fit(X[rows], y[rows])
+
+    with ThreadPoolExecutor(1) as threads:
+        learning = threads.submit(learn, model)
+        while not learning.done():
+            assert len(model.predict(X[:300])) == 300
+            saved(model, tmp_path)
+            learners.load(tmp_path / "model")
+        learning.result()
+    learn(alone)
+    assert saved(model, tmp_path) == saved(alone, tmp_path)
+
+
+def test_one_call_may_hold_very_many_rows(make, blobs):
+    X, y = blobs(300)
+    many = np.tile(X, (1000, 1))
+    assert make().partial_fit(X, y).partial_fit(many).score(many, np.tile(y, 1000)) > 0.9
 
 
 def test_late_labels_teach(make, blobs):

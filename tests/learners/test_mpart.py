@@ -20,7 +20,7 @@ def uniform(n, features=3, seed=0):
 def test_message_passing_equals_dense_matrix_powers(layers, classes):
     X = uniform(3000)
     model = MPART(layers=layers).partial_fit(X).teach(X[:12], np.arange(12) % classes)
-    graph, messages = model.graph(), model._state.graph.messages
+    graph, messages = model.graph(), model._engine.state.graph.messages
     n = len(graph.wins)
     step = np.eye(n)
     step[tuple(graph.edges.T)] = step[tuple(graph.edges.T[::-1])] = graph.weights
@@ -40,17 +40,20 @@ def test_the_nearest_node_is_the_first_of_the_least_distance(nodes):
     scalars = np.zeros(1, SCALARS)
     scalars["nodes"] = nodes
     for levels in (3, 10**6):  # with ties, and without
-        boxes.grown[:], boxes.size[:] = rng.integers(levels, size=(2, nodes)) / levels
+        boxes.scratch.grown[:], boxes.size[:] = rng.integers(levels, size=(2, nodes)) / levels
         labelled = np.r_[rng.random(nodes - 1) < 0.3, True]
-        distances = np.where(labelled, boxes.grown - boxes.size / 2, np.inf)
-        assert nearest_nodes(boxes, scalars, labelled) == (boxes.grown.argmin(), distances.argmin())
+        distances = np.where(labelled, boxes.scratch.grown - boxes.size / 2, np.inf)
+        assert nearest_nodes(boxes, scalars, labelled) == (
+            boxes.scratch.grown.argmin(),
+            distances.argmin(),
+        )
     assert nearest_nodes(boxes, scalars, np.zeros(nodes, bool))[1] == NO_NODE
 
 
 def test_clustering_equals_complement_coded_fuzzy_art():
     X = uniform(500, features=2)
     model = MPART(vigilance=0.85).partial_fit(X)
-    scale = model._state.scaler.scale.astype(float)
+    scale = model._engine.state.scaler.scale.astype(float)
     weights, wins, together = [], [], {}
     for x in X * scale:
         coded = np.r_[x, 1 - x]
@@ -98,10 +101,10 @@ def test_a_full_graph_stays_sound_under_unanswered_queries(strategy):
         X = uniform(200, 4, round) + round / 10
         events(active, X)
         active.step(X[:40], [Op.LABEL] * 40, [round % 3] * 40, [-1] * 40)
-        net, figures = active.model._state.graph, active.model.describe()
+        net, figures = active.model._engine.state.graph, active.model.describe()
         assert figures["nodes"] <= 64
         assert figures["labelled_nodes"] == net.messages[0, :, LABELS:].any(axis=1).sum()
-        waiting = np.bincount(net.seats[:-1][net.seats[:-1] >= 0], minlength=64)
+        waiting = np.bincount(net.pending[:-1][net.pending[:-1] >= 0], minlength=64)
         assert waiting.sum() <= 32
         assert (waiting == net.messages[0, :, PENDING]).all()
         assert net.degree.max() <= MAX_EDGES
@@ -120,8 +123,8 @@ def test_answers_releases_and_a_new_owner_end_the_waiting():
     active.step(X[[first]], [Op.LABEL], ["a"], [first])
     active.release(second)
     active.release(second)
-    assert active.model._state.graph.awaited.sum() == len(rest) == 7
-    assert ActiveLearner(active.model).model._state.graph.awaited.sum() == 0
+    assert active.model._engine.state.graph.awaited.sum() == len(rest) == 7
+    assert ActiveLearner(active.model).model._engine.state.graph.awaited.sum() == 0
 
 
 def test_noise_does_not_evict_scarce_labels(blobs):

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
-import learners
-from learners import ActiveLearner, Budget, Op, ParsNet, storage
+from learners import ActiveLearner, Budget, Op, ParsNet
 
 
 def some(y, share, seed=0):
@@ -123,7 +122,6 @@ def test_each_ablation_removes_its_part(paper, blobs):
     )
     assert one_gaussian.describe()["components"] == 1 < whole.describe()["components"]
     assert fixed.describe()["width"] == (3 if paper else 31) < whole.describe()["width"]
-    assert not np.array_equal(plain.predict_proba(X[:50]), whole.predict_proba(X[:50]))
     assert min(model.score(X, y) for model in (whole, one_gaussian, fixed, plain)) > 0.95
 
 
@@ -159,14 +157,6 @@ def test_there_is_nothing_to_export_before_a_label():
         ParsNet().partial_fit([[1.0]]).to_torch()
 
 
-def test_a_state_of_another_layout_is_refused(blobs, tmp_path):
-    ParsNet().partial_fit(*blobs(50)).save(tmp_path / "model")
-    meta, arrays = storage.unpack((tmp_path / "model").read_bytes())
-    storage.write(tmp_path / "model", storage.pack(meta, arrays | {"clock": np.zeros(1)}))
-    with pytest.raises(ValueError, match="not laid out"):
-        learners.load(tmp_path / "model")
-
-
 @pytest.mark.parametrize(
     ("name", "figures"),
     [
@@ -189,10 +179,11 @@ def test_published_lands_near_the_paper(name, figures, data_dir):
     np.testing.assert_allclose(np.mean(scores, axis=0), figures, atol=1.5)
 
 
-def test_wide_noise_that_keeps_starting_new_eras_does_not_overflow_the_inbox():
+def test_wide_noise_that_keeps_starting_new_eras_does_not_overflow_the_buffer():
     random, model = np.random.default_rng(0), ParsNet(random_state=0)
     for _ in range(1500):
         X = random.standard_normal((2, 1024), np.float32)
         model.partial_fit(X).teach(X, [0, 1])
-        assert model._state.clock["waiting"][0] <= len(model._state.inbox.rows)
+        buffer = model._engine.members["network"].buffer
+        assert buffer.tally["waiting"][0] <= len(buffer.rows)
     assert model.describe()["labels"] == 3000

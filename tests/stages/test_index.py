@@ -3,8 +3,8 @@ import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.stages import index, matching
-from pipeline.stages.ledger import PAGE, Ledger
+from pipeline.stages.join import index, matching
+from pipeline.stages.join.ledger import PAGE, Ledger
 from pipeline.stages.store import Store
 
 

@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline import formats, limits
+from pipeline import limits
 from pipeline.errors import Refusal
+from pipeline.records import formats
 from pipeline.stages.batch import Batch
 from schemas import AvroCodec, Record
 from tests.support.records import Raw

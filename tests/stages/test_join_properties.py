@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.stages import index, ledger, sequencer
 from pipeline.stages.batch import LABEL
+from pipeline.stages.join import index, ledger, sequencer
 from tests.support.records import NOW
 from tests.support.stages import Rig, event, label
 
@@ -90,9 +90,9 @@ def test_a_backlog_joins_as_brute_force_does(seed, count, partitions):
     seen = set()  # no label comes before its event, or before an event that is older than it
     for at, row in enumerate(rig.samples):
         if row["kind"] != LABEL:
-            seen.add(row["ticket"])
+            seen.add(row["serial"])
             continue
-        assert row["ticket"] in seen
+        assert row["serial"] in seen
         later = [r["timestamp"] for r in rig.samples[at:] if r["kind"] != LABEL]
         assert row["timestamp"] <= min(later, default=NOW + 10**6)
 

@@ -11,8 +11,8 @@ from uuid import uuid4
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import NewTopic
 
-from pipeline.formats import RECORDS
 from pipeline.kafka.clients import QUIET
+from pipeline.records.formats import RECORDS
 from pipeline.settings import INPUTS, Settings
 from schemas import AvroCodec, JsonCodec, as_dicts
 from tests.support.programs import BIN, environment

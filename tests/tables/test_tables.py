@@ -154,7 +154,7 @@ def test_a_fault_is_named(saved, content, message):
     ("second", "message"),
     [
         ("{oops", "row 2 is not one JSON object"),
-        ('{"v": [1, 2, 3], "class": 1}', "row 2, column 'v': [1, 2, 3] is not 2 numbers"),
+        ('{"v": [1, 2, 3], "class": 1}', "row 2, column 'v': 3 is its length, not 2"),
         ('{"v": [1, "red"], "class": 1}', "row 2, column 'v': 'red' is not a number"),
         ('{"v": 5, "class": 1}', "row 2, column 'v'"),
     ],

@@ -3,10 +3,10 @@ from contextlib import ExitStack
 
 import pytest
 
-from pipeline.desk.server import Desk
 from pipeline.kafka.embedded import EmbeddedGroup
 from pipeline.settings import Settings
 from pipeline.web.address import listen
+from pipeline.web.desk.server import Desk
 from pipeline.web.site import serving
 from tests.web.support import Client
 

@@ -5,10 +5,10 @@ from contextlib import closing
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
-from pipeline import formats
 from pipeline.clock import now_ms
 from pipeline.kafka.feed import Feed, Item
 from pipeline.kafka.outbox import Outbox
+from pipeline.records import formats
 from pipeline.settings import HOUR
 from schemas import as_dicts
 from tests.support.deployment import eventually
@@ -57,15 +57,15 @@ class Client:
             response = connection.getresponse()
             return response.status, response.read().decode()
 
-    def turn(self, seat="a", **more):
+    def turn(self, tab="a", **more):
         def reply():
-            status, text = self.request("/api/turn", {"seat": seat, **more})
+            status, text = self.request("/api/turn", {"tab": tab, **more})
             return status == 200 and json.loads(text)
 
         return eventually(reply)
 
-    def card(self, seat="a", **more):
-        return eventually(lambda: self.turn(seat, deal=True, **more)["card"])
+    def card(self, tab="a", **more):
+        return eventually(lambda: self.turn(tab, deal=True, **more)["card"])
 
     def answer(self, card, label, headers=None):
         return self.request("/api/answer", {"key": card["key"], "label": label}, headers)

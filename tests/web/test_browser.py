@@ -7,11 +7,11 @@ from copy import replace
 from playwright.sync_api import expect
 from sklearn.datasets import load_digits
 
-from pipeline.desk.server import Desk
-from pipeline.kafka.reporter import Reporter
-from pipeline.monitor.dashboard import dashboard
+from pipeline.runtime.reporter import Reporter
 from pipeline.settings import Settings
-from pipeline.stages.letters import dead_letter
+from pipeline.stages.dead_letters import dead_letter
+from pipeline.web.desk.server import Desk
+from pipeline.web.monitor.dashboard import dashboard
 from tests.support.deployment import WEAKSTREAM
 from tests.web.support import metric, publish, query, read
 
@@ -85,5 +85,5 @@ def test_the_dashboard_names_problems_and_keeps_text_as_text(group, serve, visit
     publish(group.settings, "dead_letters", [dead_letter("labels", 0, 3, 1, MARKUP, b"")])
     page = visit(serve(dashboard(group.settings, Reporter("w"))).url, PHONE)
     expect(page.locator("#problems")).to_contain_text("No label joins")
-    expect(page.locator("#letters")).to_contain_text(MARKUP)
+    expect(page.locator("#dead-letters")).to_contain_text(MARKUP)
     assert fits(page) and not page.locator("#made").count()

@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.clock import now_ms
-from pipeline.desk.board import Board
-from pipeline.desk.cards import card
-from pipeline.desk.context import hotkeys
-from pipeline.desk.leases import LEASE, Leases
-from pipeline.desk.server import Desk
 from pipeline.settings import DAY, Settings
+from pipeline.web.desk.board import Board
+from pipeline.web.desk.cards import card
+from pipeline.web.desk.context import hotkeys
+from pipeline.web.desk.leases import LEASE, Leases
+from pipeline.web.desk.server import Desk
 from tests.support.deployment import WEAKSTREAM, eventually
 from tests.web.support import Client, items, publish, query, read
 
@@ -108,7 +108,7 @@ def test_another_site_cannot_answer(group, desk, headers):
 def test_a_token_guards_the_desk(group, serve):
     settings = replace(group.settings, web=Settings.of(web={"token": "sésame"}).web)
     desk = serve(Desk(settings).app)
-    assert desk.request("/")[0] == desk.request("/api/turn", {"seat": "a"})[0] == 401
+    assert desk.request("/")[0] == desk.request("/api/turn", {"tab": "a"})[0] == 401
     assert desk.request("/", headers={"Authorization": "Bearer wrong"})[0] == 401
     assert desk.request("/", headers={"Authorization": "Bearer sésame".encode()})[0] == 200
 

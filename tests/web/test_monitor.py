@@ -7,16 +7,16 @@ import pytest
 from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 
-from pipeline import formats
 from pipeline.cli import main
 from pipeline.clock import now_ms
-from pipeline.kafka.reporter import Reporter
-from pipeline.monitor.dashboard import dashboard
-from pipeline.monitor.history import History
-from pipeline.monitor.view import view
+from pipeline.records import formats
+from pipeline.runtime.reporter import Reporter
 from pipeline.settings import MINUTE, Settings
-from pipeline.stages.letters import dead_letter
+from pipeline.stages.dead_letters import dead_letter
 from pipeline.stages.local import LocalPipeline
+from pipeline.web.monitor.dashboard import dashboard
+from pipeline.web.monitor.history import History
+from pipeline.web.monitor.view import view
 from schemas import Record
 from tests.support.deployment import eventually
 from tests.web.support import Client, items, metric, publish

@@ -1,0 +1,70 @@
+"""What stands behind a learner once it has met a row: its state, and the loop over it."""
+
+from abc import ABC, abstractmethod
+
+from learners.kernels.arrays import Array, Record
+from learners.kernels.compiler import kernel
+from learners.rows import LABEL, Rows
+from learners.storage.parts import Part, Stored
+
+
+class Engine(ABC):
+    """It starts with no class, and small: a worker holds 1,000 models.
+
+    Its state and its results must not depend on how the same rows are split into calls.
+    """
+
+    @abstractmethod
+    def make_room(self, classes: int) -> None:
+        """Make room for this many classes, just before a `run` in which new ones appear.
+
+        Only the loop may bring a class to life, at the row that first names it. The room made
+        must depend on `classes` alone, or equal histories would save as different bytes.
+        """
+
+    @abstractmethod
+    def run(self, rows: Rows, sampler: Array) -> None:
+        """Handle the rows in order, in a compiled loop that does this:
+
+        for i in range(len(rows.ops)):
+            op = rows.ops[i]
+            if op == EVENT or op == PREDICT:
+                ...  # fill rows.proba[i, :classes known so far]; PREDICT changes no state
+            if op == EVENT:  # even in warm-up, and before any class is known
+                hold, index = offer(sampler[0], rows.keys[i], score, rows.queries)
+                if hold: ...  # note this row as the candidate
+                if index >= 0: ...  # move the candidate's note to `index`, replacing any there
+            if op == EVENT or op == FIT:
+                ...  # learn a new row; only FIT may have rows.targets[i] != UNLABELLED
+            if op == LABEL:
+                index = settle(sampler[0], rows.keys[i])
+                ...  # drop the note at that index or of the CANDIDATE; learn rows.targets[i]
+
+        The score is a finite float64. `offer` and `settle` are in `learners.queries.sampler`. The
+        types in `rows` and `sampler` never vary, so `pinned` can spare the loop's dispatch.
+        """
+
+    @abstractmethod
+    def release(self, index: int) -> None:
+        """Drop the note at this index or of the CANDIDATE, if any: no answer will come."""
+
+    @abstractmethod
+    def parts(self) -> dict[str, Part]:
+        """The whole state, uncopied, by the names that a model file gives its parts."""
+
+    @abstractmethod
+    def restore(self, stored: Stored, classes: int) -> None:
+        """Take over a file's parts. Kernels check no bounds, so refuse any that could break one."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, float]:
+        """A few cheap figures about the model."""
+
+
+@kernel
+def is_new(op: int, clock: Record) -> bool:
+    """Whether a row to learn is met for the first time.
+
+    A late label's row is, if there have been more labels than rows.
+    """
+    return op != LABEL or bool(clock.labels >= clock.rows)

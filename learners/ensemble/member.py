@@ -1,0 +1,92 @@
+"""The one interface of the ensemble's members."""
+
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+
+from learners.ensemble.context import Context, Spec
+from learners.kernels.arrays import Floats
+from learners.storage.parts import Part
+
+if TYPE_CHECKING:
+    from torch import nn
+
+NOT_STORED = -1
+LONGEST_GAP = 1000  # rows between labels; a longer wait should count as no more drift
+
+
+class Lesson(NamedTuple):
+    """A row to learn, and what the loop has done with it. The clock has counted it."""
+
+    raw: Floats
+    x: Floats
+    """Scaled, and ending in 1."""
+    label: int
+    """Its class, or UNLABELLED."""
+    late: bool
+    """It was met before, without its label."""
+    gap: int
+    """Rows since the label before."""
+    slot: int
+    """Where it is among the stored rows, or NOT_STORED."""
+    among_unlabelled: bool
+    """Unlabelled rows are being stored as well."""
+    scored: bool
+    """The members have just scored it."""
+    judged: bool
+    """The blend has judged their scores by its label."""
+    wrong: bool
+    """The blend was wrong then."""
+    new_era: bool
+    """The inputs have just changed wholesale."""
+    forget_before: int
+    """After a drift, the stored rows that were born before this no longer count. Otherwise 0."""
+
+
+class Member(Part):
+    """A mixin for a named tuple that holds a member's state.
+
+    `score`, `learn`, `maintain` and `overrules` are compiled into the loop, and allocate nothing.
+    When there are more classes, the ensemble makes a `new` one and copies each old array into its
+    corner. A member may join a stored model at any age, so it must cope with a context that is
+    older than itself.
+    """
+
+    __slots__ = ()
+
+    slow_to_adapt: ClassVar[bool] = False
+    """If so, it loses its weight when the inputs change wholesale, until labels restore it."""
+    grows_with_rows: ClassVar[bool] = False
+    """If so, it is also made anew when `Spec.slots` grows."""
+
+    @classmethod
+    def weight(cls, spec: Spec) -> float:
+        """Its first weight in the blend. With 0, such a model does without it."""
+        raise NotImplementedError
+
+    @classmethod
+    def new(cls, spec: Spec) -> Self:
+        raise NotImplementedError
+
+    def score(self, context: Context, x: Floats, logits: Floats) -> None:
+        """Fill in the log-odds of each class for the row in hand. No state may change."""
+        raise NotImplementedError
+
+    def learn(self, context: Context, lesson: Lesson) -> None:
+        """Called once for each row that is learned, with a label or without."""
+        raise NotImplementedError
+
+    def to_torch(self, context: Context) -> nn.Module:
+        """`score`, frozen, for scaled rows that lack the last 1."""
+        raise NotImplementedError
+
+    def maintain(self, context: Context) -> None:
+        """Occasional work, while the loop has stopped. `paused_for` says why it has."""
+
+    def overrules(self) -> bool:
+        """Whether it knows the others to be out of date, and so answers alone."""
+        return False
+
+    def check(self, context: Context) -> None:
+        """Refuse stored values that would take a kernel out of bounds. The shapes are right."""
+
+    def describe(self) -> dict[str, float]:
+        return {}

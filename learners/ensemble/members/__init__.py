@@ -1,0 +1,18 @@
+"""The ensemble's members."""
+
+from pkgutil import resolve_name
+
+from learners.ensemble.member import Member
+
+# Model files know a member by the name on the left, so that never changes.
+_CLASSES = {
+    "network": "network:Network",
+    "neighbours": "neighbours:Neighbours",
+    "slow_line": "lines:SlowLine",
+    "fast_line": "lines:FastLine",
+    "clusters": "clusters:Clusters",
+}
+
+MEMBERS: dict[str, type[Member]] = {
+    name: resolve_name(f"{__name__}.{path}") for name, path in _CLASSES.items()
+}

@@ -1,0 +1,1 @@
+"""From what users hold to what models take: columns, matrices, scaling and short codes."""

@@ -1,0 +1,46 @@
+"""The way back from a model file to the learner that saved it."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from learners.base import Learner
+from learners.kinds import KINDS
+from learners.storage import migrations
+from learners.storage.files import Arrays, Meta, refusing_faults
+
+
+def load(path: str | os.PathLike[str], encoder: str | os.PathLike[str] | None = None) -> Learner:
+    """Read a file that `model.save` wrote. Name the `encoder` if its file has moved."""
+    meta, arrays = migrations.read(Path(path).read_bytes())
+    with refusing_faults():
+        if "learner" not in meta:
+            raise ValueError(f"{path} holds no learner")
+        return restore(meta, arrays, encoder or meta["settings"]["encoder"])
+
+
+def restore(meta: Meta, arrays: Arrays, encoder: str | os.PathLike[str] | None) -> Learner:
+    return _class_of(meta)._from_snapshot(meta, arrays, encoder)
+
+
+def _class_of(meta: Meta) -> type[Learner]:
+    """A user's subclass must be defined already: a file never chooses what is imported."""
+    name, module = meta["learner"], meta["module"]
+    for subclass in _descendants(Learner.__subclasses__()) if module else ():
+        if subclass.__name__ == name and module in (subclass.__module__, "__main__"):
+            return subclass
+    ours = {kind.maker.partition(":")[2]: kind.maker for kind in KINDS.values()}
+    if maker := ours.get(meta.get("base", "") if module else name):
+        found: type[Learner] = resolve_name(maker)
+        return found
+    cure = f"import that class from {module} first" if module else "upgrade Weakstream"
+    raise ValueError(f"the model was saved by a {name}; {cure}")
+
+
+def _descendants(classes: list[type[Learner[Any]]]) -> Iterator[type[Learner]]:
+    """These and their subclasses, the latest first, since a notebook may define a class again."""
+    for kind in reversed(classes):
+        yield from _descendants(kind.__subclasses__())
+        yield kind

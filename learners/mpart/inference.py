@@ -1,0 +1,103 @@
+"""What a node's messages say: the class probabilities, and how much a label there would help.
+
+There are four views of the classes: lasting or recent labels, heard through all layers or one.
+"""
+
+import math
+
+from learners.kernels.arrays import Array, Record
+from learners.kernels.compiler import kernel
+from learners.mpart.graph import gather
+from learners.mpart.state import LABELS, PENDING, RECENT, VIEWS, WINS, Graph
+
+LOSS_MEMORY = 0.99
+NOVELTY_GAIN = 10  # k_e
+NOVELTY_SHARE = 0.9  # tau
+USUAL_SPAN = 100  # events
+
+
+@kernel
+def listen(graph: Graph, model: Record, node: int) -> None:
+    """Fill `graph.scratch` with the node's message after all layers, and after one."""
+    if model.layers == 0:
+        for column in range(LABELS + 2 * model.classes):
+            graph.scratch[0, column] = graph.scratch[1, column] = graph.messages[0, node, column]
+    else:
+        for depth in range(2):
+            gather(graph, model, node, 0 if depth else model.layers - 1, graph.scratch[depth])
+
+
+@kernel
+def total(message: Array, model: Record, count: int) -> float:
+    labels = 0.0
+    for label in range(model.classes):
+        labels += message[LABELS + 2 * label + count]
+    return labels
+
+
+@kernel
+def _view(graph: Graph, model: Record, view: int) -> tuple[int, int, float]:
+    """A view's depth, its count and its total. One that hears no label looks further."""
+    depth, count = view // 2, view % 2
+    labels = total(graph.scratch[depth], model, count)
+    if labels > 0:
+        return depth, count, labels
+    return 0, count, total(graph.scratch[0], model, count)
+
+
+@kernel
+def vote(graph: Graph, model: Record, proba: Array) -> None:
+    """Mix the views' class shares by the trust that each has earned."""
+    for view in range(VIEWS):
+        depth, count, labels = _view(graph, model, view)
+        weight = model.trust[view] / labels
+        for label in range(model.classes):
+            proba[label] += weight * graph.scratch[depth, LABELS + 2 * label + count]
+
+
+@kernel
+def judge(graph: Graph, model: Record, target: int) -> None:
+    """Charge each view its Brier loss on a label; trust is the softmax of minus recent loss."""
+    least = math.inf
+    for view in range(VIEWS):
+        depth, count, labels = _view(graph, model, view)
+        loss = 0.0
+        for label in range(model.classes):
+            share = graph.scratch[depth, LABELS + 2 * label + count] / labels
+            loss += (share - (label == target)) ** 2
+        model.loss[view] = LOSS_MEMORY * model.loss[view] + loss
+        least = min(least, model.loss[view])
+    trusted = 0.0
+    for view in range(VIEWS):
+        model.trust[view] = math.exp(least - model.loss[view])
+        trusted += model.trust[view]
+    for view in range(VIEWS):
+        model.trust[view] /= trusted
+
+
+@kernel
+def score(message: Array, model: Record, distance: float) -> float:
+    """How much a label would help here: density * (tau * novelty + (1 - tau) * confusion).
+
+    With Q recent labels, P open queries and d wins in the message, r the `distance` to the nearest
+    node that has a label or awaits one, and primes for running means:
+
+        density   = tanh(d / d')
+        novelty   = (1 - tanh(k_e (Q + P))) * 3r / (r + 2r')
+        confusion = entropy(class shares) / log(classes) * Q / (Q + P)
+    """
+    model.usual_density += (message[WINS] - model.usual_density) / USUAL_SPAN
+    model.usual_distance += (distance - model.usual_distance) / USUAL_SPAN
+    counted = total(message, model, RECENT)
+    labels, pending = counted / model.label_weight[RECENT], message[PENDING]
+    novelty = 1 - math.tanh(NOVELTY_GAIN * (labels + pending))
+    novelty *= 3 * distance / (distance + 2 * model.usual_distance + 1e-9)
+    confusion = 0.0
+    if counted > 0 and model.classes > 1:
+        for label in range(model.classes):
+            share = message[LABELS + 2 * label + RECENT] / counted
+            if share > 0:
+                confusion -= share * math.log(share)
+        confusion *= labels / (labels + pending) / math.log(model.classes)
+    density = math.tanh(message[WINS] / model.usual_density)
+    return float(density * (NOVELTY_SHARE * novelty + (1 - NOVELTY_SHARE) * confusion))

@@ -1,1 +1,0 @@
-"""Scores learners on a table or a recording, through the production stages."""

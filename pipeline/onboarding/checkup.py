@@ -1,0 +1,137 @@
+"""Everything that `weakstream check` tests, in order, and its findings about the cluster."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import pyarrow as pa
+
+from pipeline.errors import Refusal
+from pipeline.kafka.inspection import Cluster
+from pipeline.onboarding import content
+from pipeline.onboarding.content import Finding
+from pipeline.onboarding.dry_run import admitted
+from pipeline.records import formats
+from pipeline.settings import DAY, INPUTS, OUTPUTS, Settings, roughly, spelled
+
+
+def findings(settings: Settings) -> Iterator[Finding]:
+    try:
+        cluster = Cluster(settings)
+    except Refusal as refusal:
+        yield _refused("connection", refusal)
+        return
+    kafka = settings.kafka
+    yield Finding(
+        "connection", "ok", f"{cluster.brokers} broker(s) at {kafka.bootstrap}, by {kafka.protocol}"
+    )
+    yield from Checkup(settings, cluster).findings()
+
+
+class Checkup:
+    def __init__(self, settings: Settings, cluster: Cluster) -> None:
+        self._settings, self._cluster = settings, cluster
+        self._decoded: dict[str, pa.RecordBatch] = {}
+        self._saw_all = True
+
+    def findings(self) -> Iterator[Finding]:
+        checks: dict[str, Callable[[], Iterator[Finding]]] = {
+            "registry": self._registry,
+            "rights": self._rights,
+            "topics": self._topics,
+            "retention": self._retention,
+            **{role: partial(self._decoding, role) for role in INPUTS},
+            "join": self._join,
+        }
+        for name, check in checks.items():
+            try:
+                yield from check()
+            except Refusal as refusal:
+                yield _refused(name, refusal)
+
+    def _registry(self) -> Iterator[Finding]:
+        if url := self._settings.registry.url:
+            formats.registry(self._settings.registry).reach()
+            yield Finding("registry", "ok", f"{url} answers")
+
+    def _rights(self) -> Iterator[Finding]:
+        if missing := list(self._cluster.missing_rights()):
+            found = f"this user lacks {len(missing)} of the ACLs that a worker needs"
+            yield Finding("rights", "failed", found, "grant " + "; ".join(missing))
+        else:
+            yield Finding("rights", "ok", "the topics, the group and transactions are allowed")
+
+    def _topics(self) -> Iterator[Finding]:
+        yield from list(self._topic_faults()) or [
+            Finding("topics", "ok", "the inputs exist, and the pipeline's own are sound or free")
+        ]
+
+    def _topic_faults(self) -> Iterator[Finding]:
+        settings, cluster = self._settings, self._cluster
+        for role in ("features", "labels"):
+            if cluster.has(role):
+                continue
+            if getattr(settings.mapping, role):
+                yield Finding("topics", "failed", cluster.absence(role), f"correct topics.{role}")
+            else:
+                mend = f"correct topics.{role}, or let `weakstream run` create it"
+                yield Finding("topics", "warning", cluster.absence(role), mend)
+        for fault in cluster.internal_faults():
+            yield Finding("topics", "failed", fault, "alter the topic, or use another name")
+        for role in filter(cluster.has, OUTPUTS):
+            try:
+                records = cluster.sample(role, 20).records
+            except Refusal:
+                continue  # a worker needs no right to read its output
+            if records and not len(formats.reader(settings, role)(records).batch):
+                found = f"{settings.topic(role)} holds records that are not Weakstream's {role}"
+                yield Finding("topics", "failed", found, f"set topics.{role} to a new name")
+
+    def _retention(self) -> Iterator[Finding]:
+        expiry = self._settings.queries.expiry
+        needs = {
+            "features": (DAY, "a worker that is down for longer loses events"),
+            "labels": (DAY, "a worker that is down for longer loses labels"),
+            "queries": (expiry, f"queries stay open for {spelled(expiry)} (queries.expiry)"),
+        }
+        for role in filter(self._cluster.has, needs):
+            name, (least, why) = self._settings.topic(role), needs[role]
+            try:
+                keeps, compacted = self._cluster.retention(role)
+            except Refusal as refusal:
+                if role != "queries":
+                    mend = f"grant DescribeConfigs on {name} to check it"
+                    yield Finding("retention", "warning", str(refusal), mend)
+                continue
+            if keeps is not None and keeps < least:
+                found = f"{name} keeps records for {roughly(keeps)}, and {why}"
+                yield Finding("retention", "warning", found, f"raise its retention.ms to {least}")
+            elif compacted and role == "features":
+                found = f"{name} is compacted, so a backlog has only the last event of each key"
+                yield Finding("retention", "warning", found, "set its cleanup.policy to delete")
+            else:
+                kept = "ever" if keeps is None else roughly(keeps)
+                yield Finding("retention", "ok", f"{name} keeps records for {kept}")
+
+    def _decoding(self, role: str) -> Iterator[Finding]:
+        if not self._cluster.has(role):
+            return
+        records, whole = self._cluster.sample_input(role)
+        self._saw_all &= whole or role == "answers"
+        if records:
+            self._decoded[role], errors = admitted(self._settings, role, records)
+            yield content.decoding(self._settings, role, records, errors)
+            if len(good := self._decoded[role]):
+                judge = content.events if role == "features" else content.labels
+                yield from judge(self._settings, good)
+        elif role != "answers":
+            found = f"{self._settings.topic(role)} is empty"
+            yield Finding(role, "warning", found, "check again once it is not")
+
+    def _join(self) -> Iterator[Finding]:
+        if (events := self._decoded.get("features")) and (labels := self._decoded.get("labels")):
+            yield content.join(self._settings, events, labels, self._saw_all)
+
+
+def _refused(check: str, refusal: Refusal) -> Finding:
+    found, _, mend = str(refusal).rpartition("; ")
+    return Finding(check, "failed", found or mend, mend if found else "see docs/security.md")

@@ -1,0 +1,50 @@
+"""What a pipeline would make of a sample: which records go in, and which labels join."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from learners import Array
+from pipeline.clock import now_ms
+from pipeline.records import formats
+from pipeline.records.raw import RawRecord
+from pipeline.settings import DAY, HOUR, MINUTE, Settings
+from pipeline.stages.batch import NEVER
+from pipeline.stages.intake.checks import faults
+from schemas import Decoded
+
+WINDOWS = (5 * MINUTE, 15 * MINUTE, HOUR, 6 * HOUR, DAY, 3 * DAY, 7 * DAY, 30 * DAY)
+
+
+def admitted(settings: Settings, role: str, records: Sequence[RawRecord]) -> Decoded:
+    """The records that intake would pass on, and the cause for each that it would not."""
+    batch, errors = formats.reader(settings, role)(records)
+    broken = faults(batch, NEVER, now_ms())
+    decoded = np.delete(np.arange(len(records)), list(errors))
+    errors |= {int(decoded[index]): cause for index, cause in broken.items()}
+    return Decoded(batch.take(np.delete(np.arange(len(batch)), list(broken))), errors)
+
+
+def delays(features: pa.RecordBatch, labels: pa.RecordBatch) -> Array:
+    """For each label that has an event, how many milliseconds after it the label is stamped."""
+    times: dict[tuple[str, str | None], int] = {}
+    for id_, stream, stamp in _rows(features):
+        times[id_, stream] = times[id_, None] = stamp
+    found = [stamp - times[i, s] for i, s, stamp in _rows(labels) if (i, s) in times]
+    return np.array(found, np.int64)
+
+
+def window_for(seen: Array) -> int:
+    """A round window that holds nearly all of these delays, with room to spare.
+
+    >>> window_for(np.array([MINUTE, 2 * HOUR])) == 6 * HOUR
+    True
+    """
+    needed = 1.5 * np.quantile(np.abs(seen), 0.99)
+    return next((window for window in WINDOWS if window >= needed), (int(needed) // DAY + 1) * DAY)
+
+
+def _rows(batch: pa.RecordBatch) -> list[tuple[str, str | None, int]]:
+    columns = (batch[name].to_pylist() for name in ("id", "stream", "timestamp"))
+    return list(zip(*columns, strict=True))

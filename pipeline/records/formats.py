@@ -1,0 +1,90 @@
+"""Which reader and writer each topic gets, as the settings say."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from pipeline.records.mapped import MappedReader
+from pipeline.records.places import Registered
+from pipeline.records.raw import RawRecord as RawRecord
+from pipeline.records.registered import RegistryCodec
+from pipeline.settings import OUTPUTS, Registry, Settings
+from schemas import AvroCodec, Codec, Decoded, JsonCodec, Record
+
+if TYPE_CHECKING:
+    from pipeline.records.registry import Registry as RegistryClient
+
+RECORDS = {
+    "features": Record.FEATURE,
+    "labels": Record.LABEL,
+    "answers": Record.LABEL,
+    "predictions": Record.PREDICTION,
+    "queries": Record.QUERY,
+    "closures": Record.CLOSURE,
+    "dead_letters": Record.DEAD_LETTER,
+    "metrics": Record.METRIC,
+}
+REGISTERED = ("answers", *OUTPUTS)  # the subjects of features and labels are their producers'
+
+type Reader = Callable[[Sequence[RawRecord]], Decoded]
+
+
+def reader(settings: Settings, role: str) -> Reader:
+    """Turns a topic's records into ours. It raises `Outage` while the registry is down."""
+    if mapping := getattr(settings.mapping, role, None):
+        return MappedReader(mapping, registered(settings))
+    decode = _codec(settings, role, None).decode
+    return lambda records: decode([record.value for record in records])
+
+
+def codec(settings: Settings, role: str) -> Codec:
+    """The codec for our own records. Encoding never needs the registry.
+
+    With a registry, a process registers all of our schemas as it makes its first codec.
+    """
+    if role not in REGISTERED or not _framed(settings):
+        return _codec(settings, role, None)
+    subjects = tuple(f"{settings.topic(each)}-value" for each in REGISTERED)
+    return _codec(settings, role, _schema_ids(settings.registry, subjects)[role])
+
+
+def keys(role: str, records: pa.RecordBatch) -> list[str]:
+    """Kafka keys: an event's id, so that its records share a partition, or what a metric is of."""
+    if role == "metrics":
+        sources, names = records["source"].to_pylist(), records["name"].to_pylist()
+        return [f"{source}/{name or ''}" for source, name in zip(sources, names, strict=True)]
+    column = records["topic" if role == "dead_letters" else "id"]
+    texts: list[str] = column.to_numpy(zero_copy_only=False).tolist()
+    return texts
+
+
+def registered(settings: Settings) -> Registered | None:
+    """Finds a writer's schema by its id, if there is a registry."""
+    return registry(settings.registry).writer if settings.registry.url else None
+
+
+@cache
+def registry(access: Registry) -> RegistryClient:
+    from pipeline.records.registry import Registry as RegistryClient  # only now a Kafka client
+
+    return RegistryClient(access)
+
+
+def _framed(settings: Settings) -> bool:
+    return bool(settings.registry.url) and settings.topics.format == "avro"
+
+
+def _codec(settings: Settings, role: str, schema_id: int | None) -> Codec:
+    if _framed(settings):
+        return RegistryCodec(RECORDS[role], registry(settings.registry).writer, schema_id)
+    return (JsonCodec if settings.topics.format == "json" else AvroCodec)(RECORDS[role])
+
+
+@cache
+def _schema_ids(access: Registry, subjects: tuple[str, ...]) -> dict[str, int]:
+    return {
+        role: registry(access).register(subject, RECORDS[role].avsc)
+        for role, subject in zip(REGISTERED, subjects, strict=True)
+    }

@@ -1,0 +1,163 @@
+"""Decodes keys and values in each format, so that a field can be found in them."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+from pydantic_core import from_json
+
+from pipeline.records.framing import Writers
+from schemas.codecs import decode_apart
+
+type Faults = dict[int, str]
+"""Why each refused record, by its index, was refused. The first cause stands."""
+
+KINDS = {str: pa.string(), float: pa.float64(), bool: pa.bool_(), int: pa.int64()}
+NOTHING: dict[str, Any] = {}
+
+
+class Payloads(Protocol):
+    """The keys, or the values, of a batch of records."""
+
+    def find(self, names: Sequence[str]) -> list[pa.Array]:
+        """A field's columns, one for each of its types."""
+
+    def fields(self) -> Iterator[tuple[str, ...]]:
+        """The names that lead to each value or array, some more than once."""
+
+
+class AvroPayloads:
+    def __init__(self, values: Sequence[bytes | None], faults: Faults, writers: Writers) -> None:
+        self._versions = []
+        for writer, skip, some, places in writers.sort(values, faults):
+            batch, errors = writer.decode(some, skip)
+            for index, cause in errors.items():
+                faults.setdefault(int(places[index]), cause)
+            places = np.delete(places, list(errors)) if errors else places
+            self._versions.append((writer.tree(batch), spreader(places, len(values))))
+
+    def find(self, names: Sequence[str]) -> list[pa.Array]:
+        return [spread(column) for tree, spread in self._versions for column in tree.find(names)]
+
+    def fields(self) -> Iterator[tuple[str, ...]]:
+        for tree, _ in self._versions:
+            yield from tree.paths()
+
+
+class PlainPayloads:
+    """Python values, such as JSON gives."""
+
+    def __init__(
+        self, values: Sequence[bytes | None], faults: Faults, parse: Callable[[Any], Any]
+    ) -> None:
+        self._faults = faults
+        try:
+            roots = list(map(parse, values))
+        except ValueError, TypeError:
+            roots = list(self._parse_each(values, parse))
+        self._found: dict[tuple[str, ...], list[Any]] = {(): roots}
+
+    def find(self, names: Sequence[str]) -> list[pa.Array]:
+        values = self._values(tuple(names))
+        kinds = set(map(type, values)) - {type(None)}
+        if len(kinds) == 1:
+            return [self._column(kinds.pop(), values, names)]
+        return [
+            self._column(kind, [v if type(v) is kind else None for v in values], names)
+            for kind in kinds
+        ]
+
+    def fields(self, above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+        values = self._values(above)
+        if any(value is not None and type(value) is not dict for value in values):
+            yield above
+        for name in {name: 0 for value in values if type(value) is dict for name in value}:
+            yield from self.fields((*above, name))
+
+    def numbers(self, above: tuple[str, ...], names: Collection[str]) -> Iterable[np.ndarray]:
+        """A column for each of an object's fields, or none if any value is not a number or null.
+
+        Going record by record, as they lie in memory, is several times faster than `find`.
+        """
+        parents = (p if type(p) is dict else NOTHING for p in self._values(above))
+        values = list(chain.from_iterable(map(parent.get, names) for parent in parents))
+        try:
+            numbers = pa.array(values, pa.float64()).to_numpy(zero_copy_only=False)
+        except ValueError, TypeError, OverflowError:
+            return ()
+        columns: np.ndarray = numbers.reshape(-1, len(names)).T
+        return columns
+
+    def _values(self, names: tuple[str, ...]) -> list[Any]:
+        if not names:
+            return self._found[()]
+        above, name = names[:-1], names[-1]
+        if above not in self._found:
+            self._found[above] = self._values(above)
+        try:
+            return [parent[name] for parent in self._found[above]]
+        except KeyError, TypeError:
+            return [p.get(name) if type(p) is dict else None for p in self._found[above]]
+
+    def _parse_each(self, values: Sequence[bytes | None], parse: Any) -> Iterator[Any]:
+        for index, value in enumerate(values):
+            try:
+                yield None if value is None else parse(value)
+            except ValueError as error:
+                self._faults.setdefault(index, f"cannot be decoded: {error}")
+                yield None
+
+    def _column(self, kind: type, values: list[Any], names: Sequence[str]) -> pa.Array:
+        if kind is dict:
+            return pa.array(
+                [value if value is None else NOTHING for value in values], pa.struct([])
+            )
+        if kind is list:
+            column, errors = apart(_lists, values)
+            for index, cause in errors.items():
+                self._faults.setdefault(index, f"field {'.'.join(names)!r}: {cause}")
+            return column
+        try:
+            return pa.array(values, KINDS[kind])
+        except OverflowError:  # of 64 bits; as text it is still a sound id or number
+            return pa.array([value if value is None else str(value) for value in values])
+
+
+def _lists(values: Sequence[Any]) -> pa.Array:
+    try:
+        return pa.array(values, pa.list_(pa.float64()))
+    except (TypeError, OverflowError) as error:
+        raise ValueError(str(error)) from error
+
+
+def parse_json(value: bytes) -> Any:
+    """JSON, after the five bytes of a registry's framing if it has them."""
+    return from_json(value[5:] if value[:1] == b"\0" else value)
+
+
+def parse_integer(size: int, value: bytes) -> int:
+    """As Java's serializers write one."""
+    if len(value) != size:
+        raise ValueError(f"{len(value)} bytes are not an integer of {size}")
+    return int.from_bytes(value, signed=True)
+
+
+def apart(convert: Callable[[Any], pa.Array], values: Any) -> tuple[pa.Array, Faults]:
+    """Converts what it can, and leaves null for the rest."""
+    batch, errors = decode_apart(lambda some: pa.record_batch([convert(some)], ["only"]), values)
+    if not errors:
+        return batch.column(0), errors
+    places = np.delete(np.arange(len(values)), list(errors))
+    return spreader(places, len(values))(batch.column(0)), errors
+
+
+def spreader(places: Any, count: int) -> Callable[[pa.Array], pa.Array]:
+    """Puts a column's values at `places` in a column of `count`, with null between them."""
+    if len(places) == count:
+        return lambda column: column
+    sources = np.full(count, -1)
+    sources[places] = np.arange(len(places))
+    indices = pa.array(sources, mask=sources < 0)
+    return lambda column: column.take(indices)

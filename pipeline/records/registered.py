@@ -1,0 +1,84 @@
+"""Our own records in a Schema Registry's framing."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.records.framing import CONFLUENT, CONFLUENT_BYTES, confluent_header, group
+from pipeline.records.places import Registered
+from schemas import AvroCodec, Decoded, Record
+from schemas.codecs import decode_apart
+
+
+class RegistryCodec(AvroCodec):
+    """Reads every registered version of a record, and single objects too.
+
+    It writes with `schema_id`, or single objects if it has none.
+    """
+
+    def __init__(self, record: Record, registered: Registered, schema_id: int | None) -> None:
+        super().__init__(record)
+        self._registered, self._plain = registered, AvroCodec(record)
+        if schema_id is not None:
+            self.header = confluent_header(schema_id)
+
+    def decode(self, values: Sequence[bytes]) -> Decoded:
+        versions = group([value[:CONFLUENT_BYTES] for value in values])
+        if len(versions) <= 1:
+            return self._version(versions[0][0] if versions else b"", values)
+        batches, kept, faults = [], [], dict[int, str]()
+        for head, places in versions:
+            batch, errors = self._version(head, [values[n] for n in places])
+            faults |= {int(places[index]): cause for index, cause in errors.items()}
+            batches.append(batch)
+            kept.append(np.delete(places, list(errors)))
+        order = np.concatenate(kept).argsort()
+        return Decoded(pa.concat_batches(batches).take(order), dict(sorted(faults.items())))
+
+    def _version(self, head: bytes, values: Sequence[bytes]) -> Decoded:
+        if head == self.header:
+            return super().decode(values)
+        if len(head) < CONFLUENT_BYTES or not head.startswith(CONFLUENT):
+            return self._plain.decode(values)
+        try:
+            writer = self._registered(int.from_bytes(head[1:]))
+            batch, errors = writer.decode(values, CONFLUENT_BYTES)
+            tree, own = writer.tree(batch), self.record.arrow
+            columns = [self._column(f, list(tree.find([f.name])), len(batch)) for f in own]
+        except ValueError as error:
+            return Decoded(self.record.batch([]), dict.fromkeys(range(len(values)), str(error)))
+        return _sound(pa.RecordBatch.from_arrays(columns, schema=own), errors, len(values))
+
+    def _column(self, field: pa.Field, found: list[pa.Array], count: int) -> pa.Array:
+        if not found and field.nullable:
+            return pa.nulls(count, field.type)
+        try:
+            [column] = found
+            if pa.types.is_timestamp(column.type):
+                column = column.cast(pa.timestamp("ms", column.type.tz), safe=False)
+            if pa.types.is_list(column.type) or pa.types.is_map(column.type):
+                column = column.cast(field.type, safe=False)
+            return column.cast(field.type)
+        except ValueError, TypeError, NotImplementedError:
+            raise ValueError(
+                f"its schema has no field {field.name!r} like that of a {self.record.value}; "
+                "for records of your own, run `weakstream init` to write a mapping"
+            ) from None
+
+
+def _sound(batch: pa.RecordBatch, errors: dict[int, str], count: int) -> Decoded:
+    """Refuses the records that lack a required value, or hold text that is not UTF-8."""
+
+    def check(rows: pa.RecordBatch) -> pa.RecordBatch:
+        # A slice's lists still hold their neighbours' text, so it is copied.
+        rows = rows if len(rows) == len(batch) else pa.concat_batches([rows, batch[:0]])
+        for field, column in zip(rows.schema, rows.columns, strict=True):
+            if column.null_count and not field.nullable:
+                raise ValueError(f"field {field.name!r} is missing")
+            column.validate(full=True)
+        return rows
+
+    good, more = decode_apart(check, batch)
+    places = np.delete(np.arange(count), list(errors))
+    return Decoded(good, errors | {int(places[index]): cause for index, cause in more.items()})

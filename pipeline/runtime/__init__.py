@@ -1,0 +1,1 @@
+"""The worker: Faust agents around the stages, with transactions, checkpoints and recovery."""

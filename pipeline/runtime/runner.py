@@ -1,0 +1,216 @@
+"""The one runner: it gives every stage its transaction, its checkpoints and its recovery."""
+
+import gc
+import time
+from collections.abc import Callable, Collection, Mapping
+from itertools import starmap
+from uuid import uuid4
+
+import pyarrow as pa
+
+from pipeline.clock import now_ms
+from pipeline.errors import Refusal
+from pipeline.kafka import clients
+from pipeline.kafka.clients import Partition
+from pipeline.kafka.group import Group
+from pipeline.records import formats
+from pipeline.runtime.fetching import Fetch
+from pipeline.runtime.recovery import recover
+from pipeline.runtime.relay import Entry, Relay
+from pipeline.runtime.reporter import Reporter
+from pipeline.runtime.tasks import SourceTask, StageTask, Task
+from pipeline.runtime.transactions import Membership, Transactions, Write
+from pipeline.settings import INPUTS, OUTPUTS, ROLES
+from pipeline.stages import initial_model
+from pipeline.stages.batch import Batch, Output
+from pipeline.stages.intake import Intake, Read
+from pipeline.stages.join.clock import IDLE
+
+HEARTBEAT = IDLE / 1000  # seconds between reports on sources that are silent
+MAX_REPLAY = 3.0  # seconds of work that a recovery of this whole worker may have to replay
+REPLAY_PER_COST = 10  # a checkpoint must save this many times what it costs
+
+
+class Abandoned(Exception):
+    """The assignment ended while its tasks were being recovered."""
+
+
+class Runner:
+    """A cycle is `intake` and `advance` over one fetch and what it relays, then one `commit`."""
+
+    def __init__(self, group: Group) -> None:
+        self._group, self._settings = group, group.settings
+        initial_model.given(self._settings)  # refuses a wrong model or encoder before joining
+        self.id = f"{self._settings.name}-{uuid4().hex[:12]}"
+        self.reporter = Reporter(self.id)
+        self._transactions = Transactions(self._settings, self.id)
+        self._codecs = {role: formats.codec(self._settings, role) for role in OUTPUTS}
+        self._tasks: dict[Partition, Task] = {}
+        self._membership = Membership(self._settings.name, -1, "")
+        self._records: dict[str, list[pa.RecordBatch]] = {}
+        self._entries: list[tuple[Partition, Entry]] = []
+        self.relay = Relay({})
+        self._caught_up: list[bool] = []
+        self._reported_at = 0.0
+        self.just_written: set[Partition] = set()
+        """The internal logs that the last `commit` wrote to, and that we must fetch."""
+
+    def take_over(
+        self, membership: Membership, assigned: Collection[Partition], check: Callable[[], None]
+    ) -> dict[Partition, int]:
+        """Readies a task for each partition, and returns the offsets to read from."""
+        # Nobody else can have owned a partition that we hold in two generations in a row.
+        unbroken = self._membership._replace(generation=self._membership.generation + 1)
+        kept = self._tasks if membership in (self._membership, unbroken) else {}
+        self._tasks = {partition: task for partition, task in kept.items() if partition in assigned}
+        self._membership, self._caught_up = membership, []
+        del kept
+
+        self._transactions.open()
+        counts = self._group.partition_counts()
+        if missing := [self._settings.topic(role) for role in ROLES if role not in counts]:
+            raise TimeoutError(f"Kafka does not list {', '.join(missing)}")
+        self._intake = Intake(self._settings, counts)
+        if new := [partition for partition in assigned if partition not in self._tasks]:
+            self._tasks |= self._recover(new, counts, check)
+        self.relay = Relay(self._private_logs(counts))
+        return {partition: task.offset for partition, task in self._tasks.items()}
+
+    def forget(self) -> None:
+        """Drops all state, when it may differ from what Kafka has committed."""
+        self._tasks, self._records, self._entries = {}, {}, []
+        self._group.reconnect()
+
+    def forget_sources(self) -> None:
+        """Drops intake's state alone, after a read that it could not finish."""
+        self._tasks = {p: task for p, task in self._tasks.items() if isinstance(task, StageTask)}
+
+    @property
+    def partitions(self) -> set[Partition]:
+        return set(self._tasks)
+
+    @property
+    def until_heartbeat(self) -> float:
+        """Seconds that a fetch may wait."""
+        waited = time.monotonic() - self._reported_at if self._caught_up else 0
+        return max(HEARTBEAT - waited, 0.01)
+
+    def intake(self, fetch: Fetch) -> None:
+        """Takes a fetch of all this worker's input partitions."""
+        reads = []
+        for partition, (records, offset, lag) in fetch.items():
+            task = self._tasks[partition]
+            assert isinstance(task, SourceTask)
+            reads.append(Read(task.source, records, caught_up=lag == 0))
+            task.offset = offset
+        caught_up = [read.caught_up for read in reads]
+        is_news = caught_up != self._caught_up or any(read.records for read in reads)
+        if is_news or time.monotonic() - self._reported_at >= HEARTBEAT:
+            self._queue(self._intake.process(reads, wall=now_ms()))
+            self._caught_up, self._reported_at = caught_up, time.monotonic()
+
+    def advance(self, fetch: Fetch) -> None:
+        """Takes a fetch of an internal log through its stage."""
+        for partition, (records, offset, _) in fetch.items():
+            task = self._tasks[partition]
+            assert isinstance(task, StageTask)
+            for record in records:
+                self._queue(task.process(record))
+            task.offset = max(task.offset, offset)
+
+    def commit(self, final: bool = False) -> None:
+        """Commits the cycle's output with every task's progress. `final` checkpoints them all."""
+        self.relay.end_cycle()
+        stages = {p: task for p, task in self._tasks.items() if isinstance(task, StageTask)}
+        for due in _due_for_checkpoint(stages.values(), final):
+            due.checkpoint()
+        saved = {p: task for p, task in stages.items() if task.saving}
+        if self._tasks and (metrics := self.reporter.due(self._tasks.values(), final)):
+            self._publish("metrics", metrics)
+        entries, records, self._entries, self._records = self._entries, self._records, [], {}
+        self.just_written = (stages.keys() & dict(entries)) - self.relay.logs
+        if not (entries or records or saved):
+            return  # progress that made no output can wait: doing it again changes nothing
+
+        with self._transactions.begin() as transaction:
+            for log, entry in entries:
+                transaction.append(log, entry)
+            transaction.write(starmap(self._encoded, records.items()))
+            transaction.await_offsets(entry for log, entry in entries if log in self.relay.logs)
+            for stage in stages.values():
+                stage.settle()
+            moved = {p: t for p, t in self._tasks.items() if t.offset != t.committed or p in saved}
+            moved = moved or dict([next(iter(self._tasks.items()))])
+            transaction.write(map(self._progress, moved.values()))
+            transaction.commit({p: task.offset for p, task in moved.items()}, self._membership)
+        self.reporter.committed()
+        if cuts := {p: task.checkpointed for p, task in saved.items() if task.checkpointed}:
+            self._group.trim(cuts)
+            gc.collect(1)  # the collector counts objects, and a few can hold a whole fetch
+
+    def _progress(self, task: Task) -> Write:
+        keys, values = zip(*task.changes(), strict=True)
+        task.committed = task.offset
+        return Write(self._settings.topic("state"), values, keys, task.state_partition)
+
+    def _private_logs(self, counts: Mapping[str, int]) -> dict[Partition, int]:
+        """Our internal logs that no other worker writes, each with its end offset."""
+        topic = self._settings.topic
+        if (arrivals := (topic("arrivals"), 0)) not in self._tasks:
+            return {}
+        private = [log for log in self._tasks if log[0] == topic("samples")]
+        if len(self._tasks) == sum(counts[role] for role in (*INPUTS, "arrivals", "samples")):
+            private.append(arrivals)
+        return {log: held.stop for log, held in clients.spans(self._settings, private).items()}
+
+    def _recover(
+        self, partitions: list[Partition], counts: dict[str, int], check: Callable[[], None]
+    ) -> dict[Partition, Task]:
+        # A worker that died in a transaction would hold up every reader until its timeout.
+        writers = self._group.last_writers(partitions)
+        ours = {name for name in writers.values() if name.startswith(f"{self._settings.name}-")}
+        for worker in ours - self._group.members() - {self.id}:
+            self._transactions.fence(worker)
+        try:
+            tasks = recover(self._settings, counts, partitions, writers, check)
+        except Refusal:
+            check()
+            if writers and self.id not in self._group.members():
+                raise Abandoned from None  # we froze, and the new owner has trimmed what we read
+            raise
+        for task in tasks.values():
+            if isinstance(task, StageTask):
+                task.take_over(self._settings)
+        return tasks
+
+    def _queue(self, output: Output) -> None:
+        for batch in output.arrivals:
+            self._append("arrivals", 0, batch)
+        for partition, batch in output.samples:
+            self._append("samples", partition, batch)
+        for role, records in output.records:
+            self._publish(role, records)
+        if output.began is not None:
+            self.reporter.predicted(output.began)
+
+    def _append(self, role: str, partition: int, batch: Batch) -> None:
+        log, entry = (self._settings.topic(role), partition), Entry(batch.to_bytes())
+        self._entries.append((log, entry))
+        self.relay.write(log, entry)
+
+    def _publish(self, role: str, records: pa.RecordBatch) -> None:
+        self._records.setdefault(role, []).append(records)
+
+    def _encoded(self, role: str, batches: list[pa.RecordBatch]) -> Write:
+        records = pa.concat_batches(batches)
+        values = self._codecs[role].encode(records)
+        return Write(self._settings.topic(role), values, formats.keys(role, records))
+
+
+def _due_for_checkpoint(tasks: Collection[StageTask], final: bool) -> list[StageTask]:
+    """Beyond those that cannot wait, at most one a cycle, which keeps the pause short."""
+    due = [task for task in tasks if task.overdue or (final and task.replay_seconds)]
+    if not due and sum(task.replay_seconds for task in tasks) > MAX_REPLAY:
+        worth_it = [task for task in tasks if task.replay_seconds > REPLAY_PER_COST * task.cost]
+        return sorted(worth_it, key=lambda task: task.replay_seconds)[-1:]
+    return due

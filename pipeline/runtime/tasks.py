@@ -1,0 +1,190 @@
+"""A task is a stage's work on one partition: how far it has come, and how to save and resume it."""
+
+import json
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from copy import replace
+from dataclasses import asdict, dataclass
+from typing import Any, Protocol
+
+from pipeline.errors import Refusal
+from pipeline.kafka.topics import FIRST_LEARN_STATE, INTAKE_STATE, JOIN_STATE
+from pipeline.settings import Settings
+from pipeline.stages.batch import Batch, Output, Stage
+from pipeline.stages.intake import Source
+from pipeline.stages.store import Change, Store
+
+VERSION = 1  # of everything in the state topic
+PROGRESS, JOURNAL = "progress", "journal/"
+WAY_OUT = "restore it, or start again with `weakstream reset`"
+
+# Of the log. The join saves only what is new, so little and often; a model is saved whole.
+MAX_UNSAVED_BYTES = {"arrivals": 3_000_000, "samples": 256_000_000}
+MAX_UNSAVED_SECONDS = 60
+
+
+def read_progress(value: bytes) -> dict[str, Any]:
+    progress: dict[str, Any] = json.loads(value)
+    if (version := progress.pop("version")) != VERSION:
+        raise Refusal(f"the state topic has format {version}; upgrade Weakstream to read it")
+    return progress
+
+
+def _progress(**fields: Any) -> bytes:
+    return json.dumps({"version": VERSION, **fields}).encode()
+
+
+class Logged(Protocol):
+    """A record of an internal log. One that is relayed has no offset until Kafka has taken it."""
+
+    @property
+    def offset(self) -> int | None: ...
+
+    @property
+    def value(self) -> bytes: ...
+
+
+@dataclass
+class SourceTask:
+    """Intake's work on an input partition. Its whole state goes into each commit."""
+
+    key: str
+    source: Source
+    offset: int
+    committed: int | None = None
+    state_partition: int = INTAKE_STATE
+
+    def changes(self) -> list[Change]:
+        return [(self.key, _progress(offset=self.offset, source=asdict(self.source)))]
+
+    def metrics(self) -> list[dict[str, Any]]:
+        return [self.source.metric()]
+
+
+class StageTask:
+    """The join, or the learn stage of one partition: a checkpoint, and the log since then."""
+
+    stage: Stage
+
+    def __init__(self, role: str, partition: int, make: Callable[[Store, Settings], Stage]) -> None:
+        """`role` is that of the log which the stage reads."""
+        self.state_partition = JOIN_STATE if role == "arrivals" else FIRST_LEARN_STATE + partition
+        self._make, self.store, self._most_unsaved = make, Store(), MAX_UNSAVED_BYTES[role]
+        self.offset = self.checkpointed = 0
+        self.committed: int | None = None
+        self._parts: int | None = 0
+        self._pending: list[Change] = []
+        self._unsettled: deque[tuple[Logged, Sequence[Any]]] = deque()
+        """The steps that wait for their record's offset, each with its journal."""
+        self.replay_seconds = self.cost = 0.0
+        """Seconds of work that a recovery would replay, and seconds that a checkpoint took."""
+        self._unsaved_bytes, self._saved_at = 0, time.monotonic()
+
+    # Recovery: `restore` each record of the state partition, `load`, replay the log, `take_over`.
+
+    def restore(self, key: str, value: bytes | None) -> None:
+        if key != PROGRESS:
+            self.store.restore(key, value)
+            self._parts = None  # every commit ends with its progress
+        elif value is not None:
+            progress = read_progress(value)
+            self.offset = self.committed = progress["offset"]
+            self.checkpointed, self._parts = progress["checkpoint"], progress["parts"]
+
+    def load(self, settings: Settings) -> None:
+        """Makes the stage as it was at the checkpoint, with the settings that it had then."""
+        if self.store.shipped != self._parts:
+            where = f"{settings.topic('state')}, partition {self.state_partition}"
+            raise Refusal(f"part of a checkpoint is missing from {where}; {WAY_OUT}")
+        if then := self.store.get_json("settings"):
+            _refuse_another_model(then, _tunables(settings))
+            old = Settings.of(join=then["join"], queries=then["queries"])
+            learner = replace(settings.learner, max_streams=then["max_streams"])
+            settings = replace(settings, join=old.join, queries=old.queries, learner=learner)
+        self.stage = self._make(self.store, settings)
+
+    def take_over(self, settings: Settings) -> None:
+        """Settings change only at a checkpoint, so a replay never spans two sets of them."""
+        then, now = self.store.get_json("settings"), _tunables(settings)
+        if then != now:
+            self.store.put_json("settings", now)
+            self.checkpoint()
+            if then:
+                self.stage = self._make(self.store, settings)
+
+    def process(self, record: Logged, replaying: bool = False) -> Output:
+        started = time.perf_counter()
+        journal = self.store.get_json(f"{JOURNAL}{record.offset}", []) if replaying else None
+        output = self.stage.process(Batch.from_bytes(record.value), journal)
+        self.replay_seconds += time.perf_counter() - started
+        self._unsaved_bytes += len(record.value)
+        self._unsettled.append((record, output.journal))
+        self.settle()
+        return output
+
+    def settle(self) -> None:
+        """Moves past the steps whose offsets are now known, and files their journals."""
+        while self._unsettled and (offset := self._unsettled[0][0].offset) is not None:
+            if journal := self._unsettled.popleft()[1]:
+                self.store.put_json(f"{JOURNAL}{offset}", journal, urgent=True)
+            self.offset = max(self.offset, offset + 1)
+        if not self._unsaved_bytes:
+            self.checkpointed = self.offset
+
+    @property
+    def saving(self) -> bool:
+        """Whether a checkpoint waits to be committed."""
+        return bool(self._pending)
+
+    @property
+    def overdue(self) -> bool:
+        waited = time.monotonic() - self._saved_at
+        return self._unsaved_bytes > (0 if waited > MAX_UNSAVED_SECONDS else self._most_unsaved)
+
+    def checkpoint(self) -> None:
+        """Saves the stage. The next commit carries the result to Kafka."""
+        started = time.perf_counter()
+        self.stage.checkpoint()
+        for name in self.store.names(JOURNAL):
+            self.store.delete(name)
+        self._unsettled = deque((record, ()) for record, _ in self._unsettled)
+        self._pending += self.store.changes(checkpoint=True)
+        self.checkpointed, self.cost = self.offset, time.perf_counter() - started
+        self.replay_seconds, self._unsaved_bytes, self._saved_at = 0.0, 0, time.monotonic()
+
+    def changes(self) -> list[Change]:
+        changes, self._pending = self._pending + self.store.changes(checkpoint=False), []
+        where = {"offset": self.offset, "checkpoint": self.checkpointed}
+        return [*changes, (PROGRESS, _progress(**where, parts=self.store.shipped))]
+
+    def metrics(self) -> list[dict[str, Any]]:
+        return self.stage.metrics()
+
+
+type Task = SourceTask | StageTask
+
+
+def _tunables(settings: Settings) -> dict[str, Any]:
+    """The settings that shape a stage's state."""
+    learner = settings.learner
+    return {
+        "join": settings.join.model_dump(),
+        "queries": settings.queries.model_dump(),
+        "max_streams": learner.max_streams,
+        "model": {
+            "learner.kind": learner.kind,
+            "learner.keep_rows": learner.keep_rows,
+            "learner.max_classes": learner.max_classes,
+            "features.names": settings.features.names,
+        },
+    }
+
+
+def _refuse_another_model(then: dict[str, Any], now: dict[str, Any]) -> None:
+    for name, old in then["model"].items():
+        if None not in (old, new := now["model"][name]) and old != new:
+            raise Refusal(
+                f"{name} was {old!r:.200} when this pipeline's models were made, and is now "
+                f"{new!r:.200}; change it back, use another name, or run `weakstream reset`"
+            )

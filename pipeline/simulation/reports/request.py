@@ -1,0 +1,65 @@
+"""What `evaluate` and `replay` do alike: compare, then print and write what was asked for."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Self
+
+import click
+
+from pipeline.atomic import writing
+from pipeline.errors import Refusal
+from pipeline.settings import Settings
+from pipeline.simulation.comparison import Choices, Contender, compare, summary
+from pipeline.simulation.reports import display
+from pipeline.simulation.trial import Result, Watcher
+
+
+@dataclass(frozen=True)
+class Request:
+    """The values of the options that both commands take."""
+
+    learners: list[str]
+    budgets: list[str]
+    strategies: list[str]
+    seed: int | None
+    seeds: int
+    report: Path | None
+    predictions: Path | None
+    as_json: bool
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        return cls(**{field.name: given[field.name] for field in fields(cls)})
+
+    def contenders(self, base: Settings, windows: list[int]) -> list[Contender]:
+        first = base.learner.seed if self.seed is None else self.seed
+        seeds = range(first, first + self.seeds)
+        found = Choices(self.learners, self.strategies, self.budgets, windows, seeds).contenders(
+            base
+        )
+        if self.predictions and len(found) * self.seeds > 1:
+            raise Refusal("--predictions takes one learner, budget, strategy, window and seed")
+        return found
+
+    def carry_out(
+        self,
+        run: Callable[[Settings, int | None, Watcher], Result],
+        contenders: list[Contender],
+        source: Path,
+        about: str,
+        rows: int | None,
+    ) -> None:
+        # Outputs are opened first, so that a bad path wastes no run.
+        with writing(self.report, source) as page, writing(self.predictions, source) as lines:
+            results = compare(run, contenders, Watcher(predictions=lines, models=bool(page)), rows)
+            figures = summary(results)
+            if page:
+                from pipeline.simulation.reports.page import render
+
+                page.write(render(source.name, about, results, figures).encode(errors="replace"))
+        if self.as_json:
+            click.echo(json.dumps(figures, indent=2))
+        else:
+            display.show(figures)

@@ -1,0 +1,39 @@
+"""What a new stream's model starts as: a fresh learner, or a copy of a model file."""
+
+import learners
+from learners import Learner, open_encoder
+from pipeline.errors import Refusal
+from pipeline.settings import Settings
+
+
+def new_learner(settings: Settings) -> Learner:
+    chosen = settings.learner
+    limits = {"keep_rows": chosen.keep_rows, "max_classes": chosen.max_classes}
+    fresh = learners.KINDS[chosen.kind](random_state=chosen.seed, encoder=chosen.encoder, **limits)
+    if not chosen.start_from:
+        return fresh
+    saved = learners.load(chosen.start_from, chosen.encoder)
+    same_encoder = bool(saved.encoder) == bool(fresh.encoder)  # `load` has compared the files
+    if type(saved) is not type(fresh) or saved.keep_rows != fresh.keep_rows or not same_encoder:
+        raise Refusal(
+            f"learner.start_from holds a {type(saved).__name__} with keep_rows={saved.keep_rows} "
+            f"and encoder={saved.encoder}; set learner.kind, keep_rows and encoder to match"
+        )
+    saved.max_classes = chosen.max_classes
+    saved.spell_classes()
+    return saved
+
+
+def given(settings: Settings) -> tuple[int | None, list[str]]:
+    """The width, if it is fixed, and the classes that every model has from its start."""
+    learner = new_learner(settings)
+    widths = {
+        "features.count": settings.features.count,
+        "learner.start_from": getattr(learner, "n_features_in_", None),
+        "learner.encoder": open_encoder(learner.encoder).n_features if learner.encoder else None,
+    }
+    found = {width for width in widths.values() if width}
+    if len(found) > 1:
+        counts = ", ".join(f"{name} has {width}" for name, width in widths.items() if width)
+        raise Refusal(f"the settings disagree on the number of features: {counts}")
+    return found.pop() if found else None, learner.classes_.tolist()

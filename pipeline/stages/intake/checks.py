@@ -1,0 +1,64 @@
+"""What a decoded input record must satisfy."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from learners import Array
+from pipeline.limits import MAX_FEATURES, MAX_FIELDS_BYTES, MAX_ID_BYTES, MAX_NAME_BYTES
+from pipeline.settings import DAY
+from pipeline.stages.batch import NEVER
+
+YEAR = 365 * DAY
+EARLIEST = -2000 * YEAR
+REAL_DATES = 3 * YEAR  # smaller stamps are counters, or seconds
+
+
+def faults(batch: pa.RecordBatch, watermark: int, wall: int) -> dict[int, str]:
+    """The first fault of each feature or label record that has one, by its index."""
+    found: dict[int, str] = {}
+    times = batch["timestamp"].to_numpy()
+    for broken, cause in (*_sizes(batch), *_times(times, watermark, wall)):
+        for index in np.flatnonzero(broken).tolist():
+            found.setdefault(index, cause.format(timestamp=times[index]))
+    return found
+
+
+def _sizes(batch: pa.RecordBatch) -> Iterator[tuple[Array, str]]:
+    texts = {"id": MAX_ID_BYTES, "stream": MAX_NAME_BYTES, "label": MAX_NAME_BYTES}
+    for name, limit in texts.items():
+        if name in batch.schema.names and batch[name].null_count < len(batch):
+            sizes = pc.binary_length(batch[name]).to_numpy(zero_copy_only=False)
+            yield sizes == 0, f"field {name!r} is empty"
+            yield sizes > limit, f"field {name!r} is over the limit of {limit:,} bytes"
+    if "features" in batch.schema.names:
+        counts = np.diff(batch["features"].offsets.to_numpy())
+        yield counts == 0, "there are no features"
+        yield counts > MAX_FEATURES, f"there are more features than the limit of {MAX_FEATURES:,}"
+        if (fields := batch["fields"]).null_count < len(batch):
+            over = _map_bytes(fields) > MAX_FIELDS_BYTES
+            yield over, f"field 'fields' is over the limit of {MAX_FIELDS_BYTES:,} bytes"
+
+
+def _map_bytes(column: pa.MapArray) -> Array:
+    keys, items = (pc.binary_length(part).fill_null(0) for part in (column.keys, column.items))
+    ends = np.cumsum(np.r_[0, keys.to_numpy() + items.to_numpy() + 8])  # 8 for Arrow's offsets
+    sizes: Array = np.diff(ends[column.offsets.to_numpy()])
+    return sizes
+
+
+def _times(times: Array, watermark: int, wall: int) -> Iterator[tuple[Array, str]]:
+    unit = "it must be in epoch milliseconds"
+    yield times > wall + YEAR, f"timestamp {{timestamp}} is over a year ahead of the clock; {unit}"
+    yield times < EARLIEST, f"timestamp {{timestamp}} is too far in the past; {unit}"
+    if len(times) and times.min() < REAL_DATES:
+        # A small stamp is in seconds if, read so, it falls among its neighbours. A source that
+        # has sent nothing sound yet is compared with the clock.
+        near = max(watermark, float(np.median(times)))
+        if watermark == NEVER and abs(float(times[0]) * 1000 - wall) < 30 * DAY:
+            near = wall
+        if near > REAL_DATES:
+            seconds = np.abs(times * 1000.0 - near) < YEAR
+            yield seconds, f"timestamp {{timestamp}} looks like seconds; {unit}"

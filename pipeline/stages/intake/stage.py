@@ -1,0 +1,148 @@
+"""Intake: decodes and checks input records, and says how far each source has come."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from learners import Array
+from pipeline.limits import MAX_RECORD_BYTES
+from pipeline.records import formats
+from pipeline.records.formats import RawRecord
+from pipeline.settings import INPUTS, Settings
+from pipeline.stages import batch as batches
+from pipeline.stages.batch import ANSWER, EVENT, LABEL, MAX_AHEAD, NEVER, Batch, Output
+from pipeline.stages.dead_letters import dead_letter
+from pipeline.stages.intake.checks import faults
+from schemas import Record
+
+KINDS = {"features": EVENT, "labels": LABEL, "answers": ANSWER}
+
+
+@dataclass
+class Source:
+    """One partition of an input topic."""
+
+    role: str
+    partition: int
+    watermark: int = NEVER
+    recent: list[int] = field(default_factory=lambda: [NEVER, NEVER])
+    counts: dict[str, int] = field(default_factory=dict)
+
+    def advance(self, times: Array, wall: int) -> None:
+        """The watermark is the latest time that three records in a row have reached.
+
+        So one or two stamps far ahead cannot flush the window. If more are ahead of the wall
+        clock, the watermark comes back to it when they stop.
+        """
+        if not len(times):
+            return
+        times = np.concatenate((self.recent, times))
+        reached = np.minimum(np.minimum(times[:-2], times[1:-1]), times[2:])
+        self.watermark = int(reached.max(initial=min(self.watermark, wall)))
+        self.recent = times[-2:].tolist()
+
+    def count(self, **more: int) -> None:
+        self.counts = dict(Counter(self.counts) + Counter(more))
+
+    def metric(self) -> dict[str, Any]:
+        values = {self.role if name == "good" else name: n for name, n in self.counts.items()}
+        name = f"{self.role}/{self.partition}"
+        return {"source": "intake", "name": name, "values": values, "classes": {}}
+
+
+class Read(NamedTuple):
+    """What one fetch found in a source, which may be nothing."""
+
+    source: Source
+    records: Sequence[RawRecord]
+    caught_up: bool
+    """Whether nothing is left in Kafka behind these records."""
+    decoded: pa.RecordBatch | None = None
+    """In place of `records`: our own feature or label records, from a table."""
+
+
+class Intake:
+    """Turns reads of any of the sources into `arrivals`. Its only state is in the sources."""
+
+    def __init__(self, settings: Settings, partitions: Mapping[str, int]) -> None:
+        self._settings = settings
+        self._readers = {role: formats.reader(settings, role) for role in INPUTS}
+        self._partitions = {role: partitions[role] for role in ("features", "labels")}
+
+    def process(self, reads: Sequence[Read], wall: int) -> Output:
+        timed = [read for read in reads if read.source.role in self._partitions]
+        before = [_report(read.source, caught_up=False) for read in timed]
+        dead_letters: list[dict[str, Any]] = []
+        rows = batches.concat([self._admit(read, wall, dead_letters) for read in reads])
+        after = [_report(read.source, read.caught_up) for read in timed]
+
+        # Until the last piece the sources are behind, so the join waits for all of the pieces.
+        *early, last = batches.pieces(batches.sort_by(rows, rows["timestamp"].to_numpy()))
+        header = {"wall": wall, "partitions": self._partitions}
+        output = Output([Batch(header | {"sources": before}, piece) for piece in early])
+        output.arrivals.append(Batch(header | {"sources": after}, last))
+        if dead_letters:
+            output.records.append(("dead_letters", Record.DEAD_LETTER.batch(dead_letters)))
+        return output
+
+    def _admit(self, read: Read, wall: int, dead_letters: list[dict[str, Any]]) -> pa.RecordBatch:
+        source, refused = read.source, dict[int, str]()
+        if read.decoded is not None:
+            good = read.decoded
+            offsets = (
+                np.arange(len(good))
+                + source.counts.get("good", 0)
+                + source.counts.get("dead_letters", 0)
+            )
+        elif read.records:
+            good, offsets = self._decode(read, refused)
+        else:
+            return batches.NO_ROWS
+        if broken := faults(good, source.watermark, wall):
+            refused |= {int(offsets[index]): cause for index, cause in broken.items()}
+            sound = np.delete(np.arange(len(good)), list(broken))
+            good, offsets = good.take(sound), offsets[sound]
+        if refused:
+            where = self._settings.topic(source.role), source.partition
+            values = {record.offset: record.value for record in read.records}
+            for offset, cause in sorted(refused.items()):
+                dead_letters.append(
+                    dead_letter(*where, offset, wall, cause, values.get(offset, b""))
+                )
+        source.advance(times := good["timestamp"].to_numpy(), wall)
+        ahead = int((times > wall + MAX_AHEAD).sum())
+        source.count(good=len(good), dead_letters=len(refused), ahead_of_clock=ahead)
+
+        columns = dict(zip(good.schema.names, good.columns, strict=True))
+        if source.role == "features":
+            columns["features"] = batches.pack_features(columns["features"])
+        return batches.make_rows(
+            len(good),
+            kind=KINDS[source.role],
+            partition=source.partition,
+            offset=offsets,
+            **columns,
+        )
+
+    def _decode(self, read: Read, refused: dict[int, str]) -> tuple[pa.RecordBatch, Array]:
+        """The records that decode, with their offsets. The others go into `refused`."""
+        records = [
+            r for r in read.records if (v := r.value) is not None and len(v) <= MAX_RECORD_BYTES
+        ]
+        if left_out := len(read.records) - len(records):
+            oversize = [r.offset for r in read.records if len(r.value or b"") > MAX_RECORD_BYTES]
+            cause = f"the record is over the limit of {MAX_RECORD_BYTES:,} bytes"
+            refused |= dict.fromkeys(oversize, cause)
+            read.source.count(tombstones=left_out - len(oversize))
+        good, errors = self._readers[read.source.role](records)
+        refused |= {records[index].offset: cause for index, cause in errors.items()}
+        offsets = np.array([r.offset for r in records], np.int64)
+        return good, np.delete(offsets, list(errors)) if errors else offsets
+
+
+def _report(source: Source, caught_up: bool) -> list[Any]:
+    return [source.role, source.partition, source.watermark, caught_up]

@@ -1,0 +1,114 @@
+"""The join's waiting rows: numbered entries, each with a payload, in pages on disk."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from learners import Array
+from pipeline.stages.batch import groups, offsets_and_bytes
+from pipeline.stages.store import Store
+
+PAGE = 256  # entries
+PAGES = np.dtype([("number", "<i8"), ("since", "<i8")])
+
+
+class Ledger:
+    """Entries are only appended. A page is dropped once the `since` of all its entries passes."""
+
+    def __init__(self, store: Store, entry: np.dtype[np.void]) -> None:
+        self._store, self._entry = store, entry
+        self.end: int = store.get_json("ledger", 0)
+        """The number of the next entry."""
+        self._tail = np.frombuffer(store.get("ledger/tail") or b"", entry)
+        self._tail_payloads = _unpack(store.get("ledger/tail-payloads") or _pack(_NO_PAYLOADS))
+        numbers = sorted(int(name.split("/")[1]) for name in store.names("entries/"))
+        pages = [(number, self._entries(number)["since"].max()) for number in numbers]
+        self._pages = np.array(pages, PAGES)
+
+    def __len__(self) -> int:
+        return len(self._pages) * PAGE + len(self._tail)
+
+    def append(self, entries: Array, payloads: pa.BinaryArray) -> None:
+        first = self.end // PAGE
+        self.end += len(entries)
+        entries = np.frombuffer(self._tail.tobytes() + entries.tobytes(), self._entry)
+        payloads = pa.concat_arrays([self._tail_payloads, payloads])
+        full = len(entries) // PAGE
+        for page in range(full):
+            start = page * PAGE
+            self._store.put(f"entries/{first + page}", entries[start : start + PAGE].tobytes())
+            self._store.put(f"payloads/{first + page}", _pack(payloads.slice(start, PAGE)))
+        if full:
+            added = np.empty(full, PAGES)
+            added["number"] = np.arange(first, first + full)
+            added["since"] = entries["since"][: full * PAGE].reshape(full, PAGE).max(axis=1)
+            self._pages = np.concatenate((self._pages, added))
+        self._tail, self._tail_payloads = entries[full * PAGE :], payloads.slice(full * PAGE)
+
+    def expire(self, before: int) -> None:
+        old = self._pages["since"] < before
+        if old.any():
+            for number in self._pages["number"][old].tolist():
+                self._store.delete(f"entries/{number}")
+                self._store.delete(f"payloads/{number}")
+            self._pages = self._pages[~old]
+
+    def holds(self, numbers: Array) -> Array:
+        """Whether each of these entries is still held."""
+        return np.isin(numbers // PAGE, np.append(self._pages["number"], self.end // PAGE))
+
+    def entries(self, numbers: Array) -> tuple[Array, Array]:
+        """Of these ascending numbers, those that are still held, and their entries."""
+        held, found = [numbers[:0]], []
+        for page, start, stop in groups(numbers // PAGE):
+            if len(entries := self._entries(page)):
+                held.append(numbers[start:stop])
+                found.append(entries.take(held[-1] % PAGE).tobytes())
+        return np.concatenate(held), np.frombuffer(b"".join(found), self._entry)
+
+    def payloads(self, numbers: Array) -> list[bytes]:
+        """The payloads of entries that are held."""
+        order = numbers.argsort()
+        places, slots = order.tolist(), (numbers[order] % PAGE).tolist()
+        found = [b""] * len(numbers)
+        for page, start, stop in groups(numbers[order] // PAGE):
+            is_tail = page == self.end // PAGE
+            packed = _pack(self._tail_payloads) if is_tail else self._store[f"payloads/{page}"]
+            edges = memoryview(packed)[:_EDGES_BYTES].cast("i")
+            for place, slot in zip(places[start:stop], slots[start:stop], strict=True):
+                found[place] = packed[edges[slot] : edges[slot + 1]]
+        return found
+
+    def __iter__(self) -> Iterator[tuple[int, Array]]:
+        """Each page's first number and entries, oldest first."""
+        for page in [*self._pages["number"].tolist(), self.end // PAGE]:
+            yield page * PAGE, self._entries(page)
+
+    def checkpoint(self) -> None:
+        if self._store.get_json("ledger") != self.end:
+            self._store.put_json("ledger", self.end)
+            self._store.put("ledger/tail", self._tail.tobytes())
+            self._store.put("ledger/tail-payloads", _pack(self._tail_payloads))
+
+    def _entries(self, page: int) -> Array:
+        if page == self.end // PAGE:
+            return self._tail
+        return np.frombuffer(self._store.get(f"entries/{page}") or b"", self._entry)
+
+
+# A page of payloads is PAGE + 1 offsets from the page's start, -1 where unused, then the bytes.
+_EDGES_BYTES = 4 * (PAGE + 1)
+_NO_PAYLOADS = pa.array([], pa.binary())
+
+
+def _pack(payloads: pa.BinaryArray) -> bytes:
+    offsets, data = offsets_and_bytes(payloads)
+    edges = np.full(PAGE + 1, -1, "<i4")
+    edges[: len(offsets)] = offsets + (_EDGES_BYTES - offsets[0])
+    return b"".join((edges.data, data[offsets[0] :].data))
+
+
+def _unpack(packed: bytes) -> pa.BinaryArray:
+    count = int((np.frombuffer(packed, "<i4", PAGE + 1) >= 0).sum()) - 1
+    return pa.Array.from_buffers(pa.binary(), count, [None, *[pa.py_buffer(packed)] * 2])

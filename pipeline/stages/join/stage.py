@@ -1,0 +1,187 @@
+"""Join: orders arrivals by event time, gives each label its event, and routes both to a model."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from learners import Array
+from pipeline.records import formats
+from pipeline.settings import SECOND, Settings
+from pipeline.stages import batch as batches
+from pipeline.stages.batch import ANSWER, ASKED, CLOSED, EVENT, FOREVER, LABEL, NEVER, Batch, Output
+from pipeline.stages.dead_letters import dead_letter
+from pipeline.stages.intake import KINDS
+from pipeline.stages.join import matching
+from pipeline.stages.join.clock import Clock
+from pipeline.stages.join.sequencer import Sequencer
+from pipeline.stages.join.streams import Streams
+from pipeline.stages.join.window import Window
+from pipeline.stages.store import Store
+from schemas import Record
+
+TICK = 30 * SECOND  # the longest that the learn stage goes without hearing the wall time
+NEAR_EDGE = 0.8  # of the window
+ROLES = {kind: role for role, kind in KINDS.items()}
+SEVERAL = "it names no stream, and events of several streams have its id"
+COUNTED = {
+    matching.REPEATED: "repeated_events",
+    matching.EARLY: "labels_early",
+    matching.PAIRED: "labels_paired",
+    matching.LATE: "labels_late",
+    matching.DUPLICATE: "labels_duplicate",
+    matching.CONFLICT: "labels_conflicting",
+}
+
+
+class Join:
+    """There is one, so every model sees its events and labels in one order."""
+
+    def __init__(self, store: Store, settings: Settings, partitions: int) -> None:
+        """`partitions` is how many the samples log has."""
+        self._store, self._settings = store, settings
+        self._clock = Clock(**store.get_json("clock", {}))
+        self._sequencer = Sequencer(store)
+        self._streams = Streams(store, settings, partitions)
+        self._window = Window(store, settings.join.window, settings.join.grace)
+        self._asked: dict[str, list[str | None]] = store.get_json("asked", {})
+        """The streams that have an open query for each id."""
+        self._next_tick: int = store.get_json("tick", NEVER)
+        self._counts = Counter[str](store.get_json("counts", {}))
+        self._dead_letters: list[dict[str, Any]] = []
+
+    def process(self, batch: Batch, journal: Sequence[Any] | None = None) -> Output:
+        clock, window, output = self._clock, self._window, Output()
+        kinds = batch.rows["kind"].to_numpy()
+        clock.hear(batch.header, has_events=EVENT in kinds)
+        header = {"wall": clock.wall, "time": window.time, "expired_before": window.expired_before}
+
+        answers = self._route_answers(batches.select(batch.rows, kinds >= ANSWER))
+        samples = batches.concat([answers, self._match(self._sequence(batch.rows, kinds))])
+        output.samples = self._deal(samples, header)
+        passed = clock.passed(self._settings.join.max_label_lag)
+        window.advance(min(passed, self._sequencer.earliest))
+        if self._sequencer.more:
+            output.arrivals.append(Batch())  # a nudge, to release the rest in a step of its own
+        if self._dead_letters:
+            output.records.append(("dead_letters", Record.DEAD_LETTER.batch(self._dead_letters)))
+            self._dead_letters = []
+        return output
+
+    def checkpoint(self) -> None:
+        for part in (self._sequencer, self._streams, self._window):
+            part.checkpoint()
+        self._store.put_json("clock", vars(self._clock))
+        self._store.put_json("asked", self._asked)
+        self._store.put_json("tick", self._next_tick)
+        self._store.put_json("counts", self._counts)
+
+    def metrics(self) -> list[dict[str, Any]]:
+        values = {**self._counts, "streams": len(self._streams), "held": len(self._window)}
+        return [{"source": "join", "name": None, "values": values, "classes": {}}]
+
+    def _sequence(self, rows: pa.RecordBatch, kinds: Array) -> pa.RecordBatch:
+        """Queues the new events and labels, and returns the rows whose turn has come."""
+        clock, sequencer = self._clock, self._sequencer
+        labels_until = FOREVER if clock.idle else clock.feature_time
+        if len(events := batches.select(rows, kinds == EVENT)):
+            sequencer.push(events, EVENT)
+            sequencer.push(self._window.wake(events), LABEL)
+            labels_until = int(events["timestamp"].to_numpy().max(initial=labels_until))
+        sequencer.push(batches.select(rows, kinds == LABEL), LABEL)
+        return sequencer.release(clock.horizon, min(clock.horizon, labels_until))
+
+    def _match(self, rows: pa.RecordBatch) -> pa.RecordBatch:
+        if len(at := np.flatnonzero(rows["kind"].to_numpy() == EVENT)):
+            unfit = self._streams.admit_events(rows["stream"].take(at), batches.widths(rows)[at])
+            rows = self._refuse(rows, {int(at[index]): cause for index, cause in unfit.items()})
+        if not len(rows):
+            return rows
+        streams = self._streams.numbers(rows["stream"])
+        outcomes, samples, events = self._window.match(rows, streams, self._clock.wall)
+        tally = np.bincount(outcomes, minlength=matching.AMBIGUOUS + 1).tolist()
+        self._counts.update({name: tally[outcome] for outcome, name in COUNTED.items()})
+        ambiguous = np.flatnonzero(outcomes == matching.AMBIGUOUS).tolist()
+        self._refuse(rows, dict.fromkeys(ambiguous, SEVERAL))
+        if not tally[matching.JOINED] + tally[matching.PAIRED]:
+            return samples
+
+        numbers = np.ascontiguousarray(events["stream"])
+        samples = batches.replace(samples, stream=self._streams.names(numbers))
+        refused = self._streams.admit_labels(samples, numbers)
+        if indexes := list(refused):
+            self._window.reopen(samples.take(indexes), events.take(indexes))
+            losers = rows.filter(outcomes == matching.CONFLICT)  # to a label that does not count
+            self._sequencer.push(
+                losers.filter(pc.is_in(losers["id"], samples["id"].take(indexes))), LABEL
+            )
+        joined = samples["kind"].to_numpy() == LABEL
+        joined[indexes] = False
+        delays = (samples["timestamp"].to_numpy() - events["time"])[joined]
+        near_edge = int((delays > NEAR_EDGE * self._settings.join.window).sum())
+        self._counts.update(labels_joined=len(delays), labels_near_edge=near_edge)
+        return self._refuse(samples, refused)
+
+    def _route_answers(self, rows: pa.RecordBatch) -> pa.RecordBatch:
+        """Notes which queries are open, and returns the answers to them, each with its stream."""
+        if not len(rows):
+            return rows
+        answers = []
+        for row in rows.to_pylist():
+            asking = self._asked.pop(row["id"], [])
+            others = [stream for stream in asking if stream != row["stream"]]
+            if row["kind"] in (ASKED, CLOSED):
+                asking = [*others, row["stream"]] if row["kind"] == ASKED else others
+            elif row["stream"] is None and len(asking) > 1:
+                self._refuse(batches.rows_of([row]), {0: SEVERAL})
+            elif row["stream"] is None and asking:
+                answers.append(row | {"stream": asking[0]})
+            elif row["stream"] in asking:
+                answers.append(row)
+            else:
+                self._counts["answers_unasked"] += 1
+            if asking:
+                self._asked[row["id"]] = asking
+        if not len(rows := batches.rows_of(answers)):
+            return rows
+        numbers = self._streams.numbers(rows["stream"])
+        return self._refuse(rows, self._streams.admit_labels(rows, numbers))
+
+    def _deal(self, samples: pa.RecordBatch, header: dict[str, Any]) -> list[tuple[int, Batch]]:
+        """Sends samples to their streams' partitions, and now and then the time to all of them."""
+        shares: dict[int, pa.RecordBatch] = {}
+        if self._clock.wall >= self._next_tick:
+            self._next_tick = self._clock.wall + min(TICK, self._settings.queries.expiry // 2)
+            shares = dict.fromkeys(self._streams.partitions().tolist(), batches.NO_ROWS)
+        if len(samples):
+            homes = self._streams.partitions(samples["stream"])
+            samples = batches.sort_by(samples, homes)
+            shares |= {home: samples[a:b] for home, a, b in batches.groups(np.sort(homes))}
+        return [
+            (partition, Batch(header, piece))
+            for partition, rows in shares.items()
+            for piece in batches.pieces(rows)
+        ]
+
+    def _refuse(self, rows: pa.RecordBatch, causes: dict[int, str]) -> pa.RecordBatch:
+        """Sends some rows to the dead letters, encoded again, and returns the others."""
+        if not causes:
+            return rows
+        refused = rows.take(list(causes)).to_pylist()
+        for row, cause in zip(refused, causes.values(), strict=True):
+            row.update(cause=cause, features=batches.unpack_features(row["features"] or b""))
+        for kind, same in groupby(refused, itemgetter("kind")):
+            role, found = ROLES[kind], list(same)
+            codec = formats.codec(self._settings, role)
+            for row, value in zip(found, codec.encode(codec.record.batch(found)), strict=True):
+                where = self._settings.topic(role), row["partition"], row["offset"]
+                self._dead_letters.append(
+                    dead_letter(*where, self._clock.wall, row["cause"], value)
+                )
+            self._counts[f"{role}_refused"] += len(found)
+        return rows.take(np.delete(np.arange(len(rows)), list(causes)))

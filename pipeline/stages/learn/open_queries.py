@@ -1,0 +1,86 @@
+"""The queries that wait for an answer, with what is needed to learn it."""
+
+from base64 import b64decode
+from collections.abc import Iterable
+from heapq import heapify, heappop, heappush
+from typing import Any, NamedTuple
+
+from pipeline.stages.batch import unpack_features
+from pipeline.stages.store import Store
+
+
+class Query(NamedTuple):
+    """An event that was asked about, or that Memory holds and may ask about."""
+
+    serial: int
+    id: str
+    stream: str | None
+    timestamp: int
+    features: str
+    """Packed, in base64."""
+    guess: str | None
+    probabilities: dict[str, float]
+    fields: dict[str, str] | None
+    since: int
+    """The event time from which the join holds the event."""
+    position: int = 0
+    score: float = 0.0
+    strategy: str = ""
+    asked_at: int = 0
+    expires_at: int = 0
+
+    @property
+    def packed_features(self) -> bytes:
+        return b64decode(self.features)
+
+    def record(self) -> dict[str, Any]:
+        return self._asdict() | {"features": unpack_features(self.packed_features)}
+
+
+class OpenQueries:
+    """Queries stay on disk; memory holds only who they are and when they expire."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._serials: dict[tuple[str | None, str], int] = {}
+        self._open: set[int] = set()
+        self._expiries: list[tuple[int, int]] = []  # a heap, which closed queries leave lazily
+        for name in store.names("query/"):
+            self._note(Query(*store.get_json(name)))
+
+    def __len__(self) -> int:
+        return len(self._open)
+
+    def open(self, query: Query) -> None:
+        self._store.put_json(f"query/{query.serial}", query)
+        self._note(query)
+
+    def close(self, serial: int) -> Query:
+        query = Query(*self._store.get_json(f"query/{serial}"))
+        self._store.delete(f"query/{serial}")
+        self._open.remove(serial)
+        del self._serials[query.stream, query.id]
+        if len(self._expiries) > 2 * len(self._open) + 100:
+            self._expiries = [entry for entry in self._expiries if entry[1] in self._open]
+            heapify(self._expiries)
+        return query
+
+    def serial(self, stream: str | None, id_: str) -> int | None:
+        return self._serials.get((stream, id_))
+
+    def among(self, serials: Iterable[int]) -> list[int]:
+        return sorted(self._open.intersection(serials))
+
+    def of_stream(self, stream: str | None) -> list[int]:
+        return sorted(serial for (name, _), serial in self._serials.items() if name == stream)
+
+    def oldest(self) -> tuple[int, int]:
+        """When the first open query expires, and its serial."""
+        while self._expiries[0][1] not in self._open:
+            heappop(self._expiries)
+        return self._expiries[0]
+
+    def _note(self, query: Query) -> None:
+        self._open.add(query.serial)
+        self._serials[query.stream, query.id] = query.serial
+        heappush(self._expiries, (query.expires_at, query.serial))

@@ -1,0 +1,70 @@
+"""What each stream's queries have shown so far: its classes, and its usual feature values."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
+from string import ascii_lowercase, digits
+
+import numpy as np
+import pyarrow as pa
+
+from learners import Array
+from pipeline.limits import MAX_NAME_BYTES
+
+SAMPLE = 64  # recent queries of a stream
+
+
+class Context:
+    def __init__(self, classes: Sequence[str]) -> None:
+        """`classes` are offered for every stream, before any model knows them."""
+        self._classes: dict[str | None, dict[str, None]] = defaultdict(
+            lambda: dict.fromkeys(classes)
+        )
+        self._samples: dict[str | None, deque[Array]] = defaultdict(lambda: deque(maxlen=SAMPLE))
+
+    def see(self, queries: pa.RecordBatch) -> None:
+        features, probabilities = queries["features"], queries["probabilities"]
+        values = features.values.to_numpy(zero_copy_only=False)
+        names = probabilities.keys.to_pylist()
+        edges, ends = features.offsets.to_pylist(), probabilities.offsets.to_pylist()
+        for i, stream in enumerate(queries["stream"].to_pylist()):
+            self._samples[stream].append(values[edges[i] : edges[i + 1]].copy())
+            self._classes[stream].update(dict.fromkeys(names[ends[i] : ends[i + 1]]))
+
+    def add_class(self, stream: str | None, name: str) -> None:
+        if 0 < len(name.encode()) <= MAX_NAME_BYTES:
+            self._classes[stream].setdefault(name)
+
+    def classes(self, stream: str | None) -> list[str]:
+        """In order of first appearance."""
+        return list(self._classes[stream])
+
+    def sample(self, stream: str | None, row: Array) -> Array:
+        """This row and recent ones like it, with NaN for whatever is not finite."""
+        rows = np.array([row, *(r for r in self._samples[stream] if len(r) == len(row))], float)
+        return np.where(np.isfinite(rows), rows, np.nan)
+
+    def admit(self, stream: str | None, label: str, max_classes: int) -> None:
+        """Raises ValueError for a class that the pipeline would refuse."""
+        known = self._classes[stream]
+        if not label:
+            raise ValueError("the class is empty")
+        if len(label.encode()) > MAX_NAME_BYTES:
+            raise ValueError(f"the class is over the limit of {MAX_NAME_BYTES} bytes")
+        if label not in known and len(known) >= max_classes:
+            limit = f"{max_classes} (learner.max_classes)"
+            raise ValueError(f"the new class {label!r} is over the limit of {limit}")
+
+
+def hotkeys(classes: Iterable[str]) -> dict[str, str | None]:
+    """A key for each class, from its name if one is free. A later class never moves a key.
+
+    >>> hotkeys(["cat", "cow", "10", "1"])
+    {'cat': 'c', 'cow': 'o', '10': 'a', '1': '1'}
+    """
+    keys: dict[str, str | None] = {}
+    free = dict.fromkeys(ascii_lowercase + digits)
+    for name in classes:
+        own = [k for k in name.lower() if len(name) == 1 or k not in digits]
+        keys[name] = key = next((k for k in [*own, *free] if k in free), None)
+        free.pop(key or "", None)
+    return keys

@@ -1,0 +1,107 @@
+"""Says in words what is wrong with a pipeline, and what to try."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+ENOUGH_LABELS = 20  # to judge the join by
+ENOUGH_EVENTS = 1000
+ENOUGH_SCORED = 2000  # for rolling accuracy to differ from the overall figure
+BACKLOG = {"features": 10_000, "arrivals": 20}  # lags behind which labels wait for their events
+MANY_LATE, MANY_NEAR_EDGE, MANY_UNMATCHED = 0.05, 0.1, 0.5
+ACCURACY_FALL = 0.1
+
+KINDS = (
+    "no_worker",
+    "no_label_joins",
+    "window_too_short",
+    "labels_unmatched",
+    "nothing_learned",
+    "queries_unanswered",
+    "accuracy_fell",
+    "dead_letters",
+)
+type Figures = Mapping[str, Any]
+
+
+def problems(figures: Figures, recent_labels: Figures) -> list[dict[str, str]]:
+    """The join is judged on the last minute's labels if there are enough, and else on all."""
+    labels = recent_labels if recent_labels["read"] >= ENOUGH_LABELS else figures["labels"]
+    found = [*_of_running(figures), *_of_join(figures, labels), *_of_learning(figures)]
+    return [{"kind": kind, "title": title, "advice": advice} for kind, title, advice in found]
+
+
+def _of_running(figures: Figures) -> Iterator[tuple[str, str, str]]:
+    if not figures["workers"]:
+        yield (
+            "no_worker",
+            "No worker is reporting",
+            "The workers are stopped, are still starting, or cannot reach Kafka, so these "
+            "figures may be old. `weakstream run` starts one.",
+        )
+    dead_letters = figures["dead_letters"]
+    if dead_letters["lately"] or dead_letters["count"] > figures["events"]:
+        yield (
+            "dead_letters",
+            "Input is being refused",
+            f"{dead_letters['count']:,.0f} in all went to the dead letters, each with its cause. "
+            "`weakstream tail dead-letters` prints them.",
+        )
+
+
+def _of_join(figures: Figures, labels: Figures) -> Iterator[tuple[str, str, str]]:
+    read, joined, late = labels["read"], labels["joined"], labels["late"]
+    if read < ENOUGH_LABELS:
+        return
+    window = f"`join.window`, now {figures['labels']['window']}"
+    is_current = all(figures["lag"][role] < limit for role, limit in BACKLOG.items())
+    compare = (
+        "A label needs its event's id, its event's stream if it names one, and a timestamp "
+        f"within {window}, of the event's. Compare `weakstream tail labels` with "
+        "`weakstream tail features`."
+    )
+    if late > MANY_LATE * read:
+        yield (
+            "window_too_short",
+            "The window looks too short" if joined else "No label joins: the window is too short",
+            f"{late / read:.0%} of the last {read:,.0f} labels came after their event had left "
+            f"the window, and taught nothing. Raise {window}.",
+        )
+    elif joined >= ENOUGH_LABELS and labels["near_edge"] > MANY_NEAR_EDGE * joined:
+        yield (
+            "window_too_short",
+            "The window looks too short",
+            f"{labels['near_edge'] / joined:.0%} of the labels that joined came in the last fifth "
+            f"of the window, so slower ones will be lost. Raise {window}.",
+        )
+    if is_current and labels["unmatched"] > MANY_UNMATCHED * read:
+        count = f"{labels['unmatched']:,.0f} of the last {read:,.0f} labels match no event."
+        if joined:
+            yield "labels_unmatched", "Most labels match nothing", f"{count} {compare}"
+        else:
+            yield "no_label_joins", "No label joins", f"{count} {compare}"
+
+
+def _of_learning(figures: Figures) -> Iterator[tuple[str, str, str]]:
+    queries, accuracy = figures["queries"], figures["accuracy"]
+    if figures["predictions"] >= ENOUGH_EVENTS and not figures["models"]["labels"]:
+        yield (
+            "nothing_learned",
+            "The model has had no label yet",
+            "Its predictions name no class until it has one. Send labels, or answer a few "
+            "queries at the desk, which `weakstream annotate` serves.",
+        )
+    if (lost := queries["expired"] + queries["withdrawn"]) > max(queries["answered"], 20):
+        yield (
+            "queries_unanswered",
+            "Most queries go unanswered",
+            f"{lost:,.0f} expired or were withdrawn, and {queries['answered']:,.0f} were "
+            f"answered. Add annotators, or lower `queries.budget`, now {queries['budget']}.",
+        )
+    rolling, overall = accuracy["rolling"], accuracy["overall"]
+    if accuracy["scored"] >= ENOUGH_SCORED and rolling < overall - ACCURACY_FALL:
+        yield (
+            "accuracy_fell",
+            "Accuracy has fallen",
+            f"It is {rolling:.0%} on recent labels and {overall:.0%} overall. The stream may "
+            "have drifted; more labels or a larger budget help the model to catch up.",
+        )

@@ -1,0 +1,149 @@
+"""The whole pipeline's figures at one moment, as plain values."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from pipeline.settings import INPUTS, MINUTE, SECOND, Settings
+from pipeline.web.monitor import advice
+from pipeline.web.monitor.history import History, Metric, Point, added, share, total, worst
+
+RATE_SPAN = 10 * SECOND
+RECENT = MINUTE
+MIN_MIX = 200  # recent predictions, below which a shift in their classes is mostly chance
+CLOSURES = ("answered", "labelled", "expired", "withdrawn")
+OUTCOMES = ("joined", "late", "duplicate", "conflicting", "refused")
+READ = (*INPUTS, "arrivals", "samples")
+NOT_SIZES = ("model_bytes", "model_labels", "model_drifts")
+
+type View = dict[str, Any]
+
+
+def view(settings: Settings, history: History, now: int) -> View:
+    models, workers = history.of("learn"), history.workers(now)
+    counts = added(m["values"] for m in history.latest.values() if m["source"] != "worker")
+    recent, _ = history.recent(RECENT)
+    lately = added(point.grown for point in recent)
+    last, seconds = history.recent(RATE_SPAN)
+    classes = +added(model["classes"] for model in models)
+    mix = +added(point.classes for point in recent)
+    allowed = sum(_allowed(model["values"]) for model in models)
+    figures = {
+        "name": settings.name,
+        "time": now,
+        "reported_at": history.heard_at or None,
+        "workers": [{"name": worker["name"], **worker["values"]} for worker in workers],
+        "events": counts["features"],
+        "predictions": counts["predictions"],
+        "events_per_second": share(sum(p.grown["features"] for p in last), seconds) or 0.0,
+        "lag": {role: total(workers, f"lag_{role}")[f"lag_{role}"] for role in READ},
+        "latency_ms": {part: worst(workers, f"latency_{part}_ms") for part in ("median", "p99")},
+        "accuracy": {
+            "rolling": share(counts["recent_right"], counts["recent_scored"]),
+            "overall": share(counts["labels_right"], counts["labels_scored"]),
+            "on_answers": share(counts["answers_right"], counts["queries_answered"]),
+            "scored": counts["labels_scored"],
+            "right": counts["labels_right"],
+        },
+        "labels": _labels(counts) | {"window": settings.join.model_dump()["window"]},
+        "held": counts["held"],
+        "answers": counts["answers"],
+        "queries": {
+            "asked": counts["queries"],
+            "open": _open(counts),
+            **{reason: counts[f"queries_{reason}"] for reason in CLOSURES},
+            "budget": str(settings.queries.budget),
+            "budget_spent": share(counts["queries"], allowed),
+        },
+        "classes": [
+            {"name": name, "predictions": count, "recent": share(mix[name], mix.total())}
+            for name, count in classes.most_common()
+        ],
+        "models": {
+            "kind": settings.learner.kind,
+            "count": len(models),
+            "bytes": counts["model_bytes"],
+            "labels": counts["model_labels"],
+            "size": {
+                name.removeprefix("model_"): count
+                for name, count in sorted(counts.items())
+                if name.startswith("model_") and name not in NOT_SIZES
+            },
+        },
+        "drift": {
+            "detected": counts.get("model_drifts"),
+            "detected_lately": lately["model_drifts"],
+            "class_mix_shift": _shift(mix, classes),
+        },
+        "dead_letters": {"count": _dead_letters(counts), "lately": _dead_letters(lately)},
+        "streams": sorted(map(_stream, models), key=lambda stream: -stream["predictions"]),
+    }
+    return figures | {"problems": advice.problems(figures, _labels(lately))}
+
+
+def curves(history: History) -> dict[str, list[float | None]]:
+    """The last minutes, for charts."""
+    points = list(history.points)
+    return {
+        "time": [point.time for point in points],
+        "events_per_second": [_rate(points[max(i - 3, 0) : i + 1]) for i in range(len(points))],
+        "accuracy": [point.accuracy for point in points],
+        "lag": [point.lag for point in points],
+        "latency_ms": [point.latency for point in points],
+    }
+
+
+def _rate(points: list[Point]) -> float | None:
+    events = sum(point.grown["features"] for point in points[1:])
+    return share(events, (points[-1].time - points[0].time) / SECOND)
+
+
+def _labels(counts: Counter[str]) -> dict[str, Any]:
+    """What became of the labels. Those unmatched include any that still wait for their event.
+
+    Each of two counts can be too high, so the lower is taken. Labels with no outcome include those
+    that the join has not reached. Early labels that were never paired include those that joined
+    after all, since their event came later but was stamped before them.
+    """
+    outcomes = {outcome: counts[f"labels_{outcome}"] for outcome in OUTCOMES}
+    read = max(counts["labels"], sum(outcomes.values()))  # intake may report after the join
+    unpaired = max(counts["labels_early"] - counts["labels_paired"], 0)
+    unmatched, near_edge = min(read - sum(outcomes.values()), unpaired), counts["labels_near_edge"]
+    return {"read": read, **outcomes, "unmatched": unmatched, "near_edge": near_edge}
+
+
+def _dead_letters(counts: Counter[str]) -> float:
+    return counts["dead_letters"] + sum(counts[f"{role}_refused"] for role in INPUTS)
+
+
+def _allowed(values: Mapping[str, float]) -> int:
+    return math.ceil(values.get("predictions", 0) * values.get("budget_share", 0))
+
+
+def _open(values: Mapping[str, float]) -> float:
+    return values.get("queries", 0) - sum(values.get(f"queries_{end}", 0) for end in CLOSURES)
+
+
+def _shift(recent: Counter[str], overall: Counter[str]) -> float | None:
+    """The total variation distance between two mixes of classes: 0 if alike, 1 if disjoint.
+
+    >>> _shift(Counter(a=300, b=100), Counter(a=500, b=500))
+    0.25
+    """
+    few, many = recent.total(), overall.total()
+    if few < MIN_MIX:
+        return None
+    return sum(abs(recent[name] / few - count / many) for name, count in overall.items()) / 2
+
+
+def _stream(model: Metric) -> dict[str, Any]:
+    values = model["values"]
+    return {
+        "name": model["name"],
+        "predictions": values.get("predictions", 0),
+        "labels": values.get("model_labels", 0),
+        "accuracy": share(values.get("recent_right", 0), values.get("recent_scored", 0)),
+        "open_queries": _open(values),
+        "bytes": values.get("model_bytes", 0),
+    }
