@@ -10,8 +10,8 @@ import pytest
 import learners
 from learners.encoder import open_encoder
 from pipeline.errors import Refusal
-from pipeline.kafka.relay import Entry
-from pipeline.kafka.tasks import read_progress
+from pipeline.runtime.relay import Entry
+from pipeline.runtime.tasks import read_progress
 from pipeline.stages.intake import Source
 from tests.formats.story import PROBES, Story, features
 from tests.support.stages import label
@@ -19,7 +19,7 @@ from tests.support.stages import label
 each_kind = pytest.mark.parametrize("kind", ["parsnet", "mpart", "parsnet-published"])
 
 
-@pytest.fixture(params=["version-1.zip"])
+@pytest.fixture(params=["version-1.zip", "version-1-84d334f.zip", "version-2.zip"])
 def archive(request):
     with ZipFile(Path(__file__).with_name(request.param)) as opened:
         yield opened
@@ -49,7 +49,7 @@ def recovered(archive, kind):
         assert log
         for offset in range(task.checkpointed, task.offset):
             task.process(Entry(log[str(offset)], offset), replaying=True)
-        task.adopt(story.settings)
+        task.take_over(story.settings)
     return story
 
 

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from pipeline import formats
 from pipeline.recording import file, timeline
 from pipeline.recording.file import Recorded, Recording, Track, write_recording
+from pipeline.records import formats
 from pipeline.sending.recording import recorded
 from pipeline.settings import DAY, SECOND, Settings
 
@@ -171,6 +171,15 @@ def test_the_first_version_of_the_format_still_replays(weakstream):
     assert (figures["learner"], figures["window"]) == ("mpart", "5m")
     first = pq.read_table(VERSION_1).to_pylist()[0]
     assert (first["topic"], first["key"], first["headers"]) == ("features", b"e0", [("line", b"4")])
+
+
+def test_a_recording_by_the_first_release_gives_the_predictions_that_it_gave_then(weakstream):
+    path = VERSION_1.with_stem("version-1-84d334f")
+    found = weakstream.predictions("replay", path)
+    then = json.loads(path.with_suffix(".json").read_text())
+    assert [[p["id"], p["model_version"]] for p in found] == [row[:2] for row in then]
+    confidences = [p["confidence"] or 0 for p in found]
+    assert confidences == pytest.approx([row[2] or 0 for row in then], abs=0.02)  # on any CPU
 
 
 def test_a_recording_holds_no_address_or_secret(record):
