@@ -9,13 +9,18 @@ FOUND := $(shell for folder in . /; do for name in $(PYTHON); do \
 	(cd $$folder && $$name -c '$(WHERE)' 2> /dev/null) && exit; done; done)
 OURS := $(shell grep -sFx 'executable = $(FOUND)' .venv/pyvenv.cfg)
 
-.PHONY: demo test lint another-python
+.PHONY: demo test test-bounds lint another-python
 
 demo: .venv/.product .venv/.kernels
 	$(BIN)/weakstream demo
 
 test: .venv/.dev .venv/.kernels
 	$(BIN)/pytest
+
+# Kernels check no bounds, and Numba's cache does not tell those that do from the others.
+test-bounds: .venv/.dev
+	cache=$$(mktemp -d) && trap 'rm -r "$$cache"' EXIT && \
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$$cache $(BIN)/pytest tests/learners tests/stages tests/formats
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
