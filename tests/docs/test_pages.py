@@ -12,6 +12,7 @@ from tests.support.programs import ROOT
 OTHER_BLOCKS = [
     ("annotation.md", "xml"),  # for Label Studio
     ("annotation.md", "py"),  # it needs Kafka: tests/web/test_files.py runs it
+    *[("development.md", "py"), ("development.md", "diff")] * 2,  # test_extending.py runs them
 ]
 
 
