@@ -46,7 +46,7 @@ class Features:
         If `table` is only the first rows, `batches` are all of them, which are searched for the
         categories' values.
         """
-        whole = pa.table(table)
+        whole = _as_table(table)
         if unknown := set(categories) - set(whole.column_names):
             raise ValueError(f"no column is named {min(unknown)!r}")
 
@@ -71,7 +71,9 @@ class Features:
 
     def encode(self, table: Any) -> Floats:
         """float32[row, feature], with NaN for what is missing. Columns are found by name."""
-        whole = pa.table(table)
+        whole = _as_table(table)
+        if not self.columns:
+            raise ValueError(f"no column can be a feature; left out: {self.left_out!r:.300}")
         if absent := {column.name for column in self.columns} - set(whole.column_names):
             raise ValueError(f"no column is named {min(absent)!r}")
 
@@ -90,6 +92,11 @@ class Features:
         # Joined as rows, since writing one column at a time would stride through the matrix.
         joined = blocks[0] if len(blocks) == 1 else np.concatenate([b.T for b in blocks]).T
         return as_plain(joined, np.float32)
+
+
+def _as_table(table: Any) -> pa.Table:
+    """Without a pandas index, which Arrow would make a column of."""
+    return pa.table(table.reset_index(drop=True) if hasattr(table, "iloc") else table)
 
 
 def _infer(sample: Sample) -> Column | str:

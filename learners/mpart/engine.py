@@ -144,11 +144,8 @@ class Nodes(Engine):
         points, weight = boxes.lo, boxes.weight
         if len(weight) > WIDE:
             scaler, points, weight = scaling.narrow(scaler, points, self._spec.seed)
-        radius = (
-            1 - self._spec.vigilance
-            if self._spec.vigilance
-            else scaling.choose_radius(points, weight)
-        )
+        vigilance = self._spec.vigilance
+        radius = 1 - vigilance if vigilance else scaling.choose_radius(points, weight)
         model["radius"], model["grid"] = radius, 0 if self._spec.keep_rows else radius
         model["warming"] = model["nodes"] = model["labelled"] = 0
 

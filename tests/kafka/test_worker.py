@@ -166,7 +166,7 @@ def test_a_rebalance_during_recovery_restarts_it(deploy, tmp_path):
     run_through(pipeline, range(20))
     code = f"""
 import pathlib, time
-from pipeline.kafka import recovery
+from pipeline.runtime import recovery
 read_state = recovery._read_state
 def stall(settings, sources, stages, check):
     recovery._read_state = read_state

@@ -27,8 +27,9 @@ MATRIX = [[1, 0, 1.5, 1, 2], [0, 1, NAN, 3, 4], [NAN, NAN, 3, NAN, NAN], [1, 0, 
         pa.concat_tables([pa.table(TABLE)[:1], pa.table(TABLE)[1:]]),
         pd.DataFrame(TABLE),
         pd.DataFrame(TABLE).astype({"line": "category", "heat": "Float32"}),
+        pd.DataFrame(TABLE, index=pd.Index([3, 3, 1, 1], name="shelf")),
     ],
-    ids=["lists", "Arrow", "chunks", "pandas", "pandas types"],
+    ids=["lists", "Arrow", "chunks", "pandas", "pandas types", "pandas index"],
 )
 def test_any_kind_of_table_gives_the_same_features(table):
     features = Features.infer(table)
@@ -61,6 +62,12 @@ def test_an_absent_column_is_named():
         Features.infer(TABLE).encode({"line": ["a"], "wave": [[1, 2]]})
     with pytest.raises(ValueError, match="no column is named 'shop'"):
         Features.infer(TABLE, categories=["shop"])
+
+
+def test_a_table_with_no_feature_says_why():
+    table = {"made": TABLE["made"]}
+    with pytest.raises(ValueError, match=r"left out: .'made': 'dates'"):
+        Features.infer(table).encode(table)
 
 
 @given(st.lists(st.integers(0, 3), max_size=9))
