@@ -16,7 +16,8 @@ def new_basis(features: int, seed: int) -> Floats:
     """[D, E], random at first. Rows no wider than a code are their own codes, and need none."""
     if features <= CODE_SIZE:
         return floats(0, 0)
-    return np.random.default_rng(seed % 2**64).standard_normal((features, CODE_SIZE), np.float32)
+    random = np.random.default_rng(seed % 2**64)
+    return random.standard_normal(dtype=np.float32, out=floats(features, CODE_SIZE))
 
 
 def new_code(features: int) -> Floats:
