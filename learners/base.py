@@ -196,7 +196,7 @@ class Learner[E: Engine = Engine](ABC):
             return [as_label(label, self.missing_label) for label in labels]
         if self._targets.keys() >= distinct:
             return labels
-        plain = {label: as_label(label, self.missing_label) for label in distinct}
+        plain = {label: as_label(label, self.missing_label) for label in dict.fromkeys(labels)}
         return list(map(plain.__getitem__, labels))
 
     def _admit(self, matrix: Floats, labels: Sequence[Label | None]) -> tuple[Floats, Array]:

@@ -1,11 +1,14 @@
 """What a cell means as a number or as a category, and when it is missing."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from learners.kernels.arrays import Array
 
+NO_NAME = re.compile(r"column \d+")  # what a reader calls a column that has none
 MISSING = pa.array(["na", "n/a", "#n/a", "nan", "null", "none", "?", "-"])
 NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
 # Wider than what is read: a column of prices or percentages is refused, not taken for text.

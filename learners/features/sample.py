@@ -18,7 +18,6 @@ ID_NAME = re.compile(
     r"[a-z]I[dD]$|(?i:(^|[\W_])(id|uuid|guid)$"
     r"|^(index|key|row([ _]?num(ber)?)?|n[or]\.?|#|unnamed: 0|__index_level_0__)$)"
 )
-NO_NAME = re.compile(r"column \d+")  # what a reader calls a column that has none
 TIME_NAME = re.compile(r"(?i)^(time|ts)$|(^|[\W_])(date|datetime|timestamp)($|[\W_])|_at$")
 DATE = (
     r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)|\d\d?:\d\d"
@@ -66,7 +65,7 @@ class Sample:
                 return "dates"
             if not are_numbers(values):
                 return "ids" if ID_NAME.search(name) and all_differ(values) else "text"
-        if (ID_NAME.search(name) or NO_NAME.fullmatch(name)) and _are_ids(values):
+        if (ID_NAME.search(name) or cells.NO_NAME.fullmatch(name)) and _are_ids(values):
             return "ids"
         return "dates" if TIME_NAME.search(name) and _are_times(values) else "numbers"
 

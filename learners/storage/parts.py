@@ -69,9 +69,12 @@ class Stored:
 
     def __init__(self, versions: Mapping[str, int], arrays: Arrays) -> None:
         self.versions, self._arrays = versions, arrays
+        self._migrated: dict[str, Arrays] = {}
 
     def arrays(self, name: str, kind: type[Part]) -> Arrays:
-        """Those of one part, migrated to this release's version."""
+        """Those of one part, migrated to this release's version only once."""
+        if name in self._migrated:
+            return self._migrated[name]
         version, prefix = self.versions[name], f"{name}."
         if not 1 <= version <= kind.version():
             raise ValueError(
@@ -83,6 +86,7 @@ class Stored:
         }
         for migrate in kind.migrations[version - 1 :]:
             arrays = migrate(arrays)
+        self._migrated[name] = arrays
         return arrays
 
     def fill[P: Part](self, name: str, fresh: P) -> P:

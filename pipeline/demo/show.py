@@ -26,7 +26,7 @@ console = Console(stderr=True, highlight=False, markup=False)
 def prepare(settings: Settings) -> EmbeddedGroup:
     """Compiles the learner and starts the broker."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # the compiler would swallow KeyboardInterrupt
-    console.print(f"Loading {settings.learner.kind}. A first run compiles it, for about a minute.")
+    console.print(f"Loading {settings.learner.kind}. A first run compiles it, for a minute or two.")
     with Progress(BarColumn(), TimeElapsedColumn(), console=console, transient=True) as progress:
         progress.add_task("", total=None)
         warm_up(settings)

@@ -145,10 +145,8 @@ class Draft:
         found = guesses.features_of(self._surveys["features"].profiles, taken, label)
         if not found.columns:
             raise Refusal(f"no field in {self._base.topic('features')} is a number or a category")
-        mapping["columns"], self.codes = (
-            list(map(setting_of, found.columns)),
-            guesses.codes_among(found),
-        )
+        mapping["columns"] = list(map(setting_of, found.columns))
+        self.codes = guesses.codes_among(found)
         for place, why in found.left_out.items():
             self.left_out.setdefault(why, []).append(place)
 

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from learners import Column, Features, cells
+from pipeline.onboarding.content import TOLERATED
 from pipeline.onboarding.survey import Profile, words_of
 
 FEW_CLASSES = 32
-MOST_UNREAD = 0.05  # the share of a column's cells that may make dead letters
 MAX_IDS = 10  # places of each topic that are compared
 ID_WORDS = {"id", "key", "uuid", "guid", "serial", "ref"}
 LABEL_WORDS = {"label", "class", "target", "outcome", "result", "verdict", "grade", "is", "y"}
@@ -110,7 +110,7 @@ def _why_unread(column: Column, values: pa.Array) -> str | None:
         with np.errstate(over="ignore"):
             column.encode(values)
     except cells.BadCells as bad:
-        if len(set(bad.rows)) > MOST_UNREAD * len(values):
+        if len(set(bad.rows)) > TOLERATED * len(values):
             return "unreadable in too many records"
     return None
 

@@ -51,18 +51,20 @@ class Profile:
     @cached_property
     def column(self) -> pa.Array:
         """The values of its commonest type."""
-        return min(self._columns, key=lambda column: column.null_count).drop_null()
+        return self._columns[0].drop_null()
 
     @cached_property
     def cells(self) -> pa.Array:
         """A cell for each record. Single values of several types are text, as in a table."""
         if len(self._columns) > 1 and not pa.types.is_nested(self.column.type):
             return self._texts
-        return min(self._columns, key=lambda column: column.null_count)
+        return self._columns[0]
 
     @cached_property
     def _columns(self) -> list[pa.Array]:
-        return list(self.records.filled(self.place)) or [pa.nulls(len(self.records))]
+        """One for each type, the commonest first."""
+        found = sorted(self.records.filled(self.place), key=lambda column: column.null_count)
+        return found or [pa.nulls(len(self.records))]
 
     @cached_property
     def _texts(self) -> pa.Array:

@@ -1,7 +1,6 @@
 """A table file as a stream of feature matrices and labels."""
 
 import os
-import re
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -182,7 +181,7 @@ def _infer(
     left_out = ignored | {
         name: why
         for name, why in found.left_out.items()
-        if not (why == "empty" and re.fullmatch(r"column \d+", name))
+        if not (why == "empty" and cells.NO_NAME.fullmatch(name))
     }
     if not found.columns:
         reasons = [f"{name} ({why})" for name, why in left_out.items()]

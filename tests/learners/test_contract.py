@@ -217,6 +217,7 @@ def test_labels_as_users_write_them(make, y, settings, classes, tmp_path):
         ([[1, "red"]], [0], "feature 1 holds the text 'red'"),
         (pd.DataFrame({"size": [1], "colour": ["red"]}), [0], "feature 'colour'"),
         ([[1, 2]], [0.5], "0.5 is not a class"),
+        ([[1, 2]] * 3, [7.5, 0.5, 2.5], "7.5 is not a class"),
         ([[1, 2]], [[0]], "is not a class"),
         ([[1, 2], [3, 4]], [2, 3], "label 3 is one class more than max_classes=3"),
         (np.zeros((1, 65_537)), [0], "1 to 65,536"),

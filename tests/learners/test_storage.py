@@ -81,6 +81,15 @@ def test_a_subclass_is_loaded_as_what_it_was(model, blobs, tmp_path):
         np.testing.assert_array_equal(found.predict_proba(X), model.predict_proba(X))
 
 
+def test_each_part_is_migrated_once(make, blobs, monkeypatch):
+    active, migrated = ActiveLearner(make().partial_fit(*blobs(50))), []
+    data, parts = active.to_bytes(), active.model._engine.parts()
+    for part in parts.values():
+        monkeypatch.setattr(type(part), "migrations", (lambda a: migrated.append(a) or a,))
+    ActiveLearner.from_bytes(data)
+    assert len(migrated) == len(parts)
+
+
 def test_a_file_cannot_have_a_module_imported():
     data = rewrite(ActiveLearner(Renamed()), lambda meta, arrays: meta.update(module="this"))
     with pytest.raises(ValueError, match="saved by a Renamed; import that class from this first"):
