@@ -16,7 +16,14 @@ if TYPE_CHECKING:
     from learners.features import cells as cells
     from learners.features.column import Column as Column
     from learners.features.columns import COLUMN_KINDS as COLUMN_KINDS
+    from learners.features.events import FIELDS as FIELDS
+    from learners.features.events import Events as Events
+    from learners.features.events import as_map as as_map
     from learners.features.layout import Features as Features
+    from learners.features.packing import Packed as Packed
+    from learners.features.packing import pack as pack
+    from learners.features.packing import unpack as unpack
+    from learners.features.values import named_values as named_values
     from learners.kernels.arrays import Array as Array
     from learners.kernels.arrays import Floats as Floats
     from learners.kernels.arrays import Record as Record
@@ -46,21 +53,28 @@ _MODULES = {
     "Budget": "queries.budget",
     "COLUMN_KINDS": "features.columns",
     "Column": "features.column",
+    "Events": "features.events",
+    "FIELDS": "features.events",
     "Features": "features.layout",
     "Floats": "kernels.arrays",
     "KINDS": "kinds",
     "Learner": "base",
     "MPART": "mpart",
     "Op": "rows",
+    "Packed": "features.packing",
     "ParsNet": "ensemble",
     "Record": "kernels.arrays",
     "STRATEGIES": "queries.budget",
     "Step": "active",
+    "as_map": "features.events",
     "cells": "features",
     "compiler": "kernels.compiler",
     "fit_encoder": "encoder.training",
     "load": "loading",
+    "named_values": "features.values",
     "open_encoder": "encoder",
+    "pack": "features.packing",
+    "unpack": "features.packing",
 }
 
 

@@ -40,6 +40,8 @@ class Learner[E: Engine = Engine](ABC):
     """A label that means unlabelled, besides None and NaN."""
     encoder: str | os.PathLike[str] | None = None
     """A file from `weakstream fit-encoder`, or an exported torch model, that rows pass through."""
+    text_model: str | os.PathLike[str] | None = None
+    """A pretrained model that embeds free text: a hub name or a folder."""
     keep_rows: bool = True
     """False retains no raw row after warm-up."""
     max_classes: int = 256
@@ -179,6 +181,8 @@ class Learner[E: Engine = Engine](ABC):
                 self._engine.release(index)
 
     def _matrix(self, X: Any) -> Floats:
+        if hasattr(X, "X"):
+            X = X.X if X.X.shape[1] else np.zeros((len(X.X), 1), np.float32)
         matrix = as_matrix(X, self._names)
         if self._width and matrix.shape[1] != self._width:
             raise ValueError(f"X has {matrix.shape[1]} features, but the model has {self._width}")

@@ -9,12 +9,18 @@ import pyarrow as pa
 
 from learners.features.cells import BadCells, present
 from learners.features.sample import Sample
-from learners.kernels.arrays import Array, Floats
+from learners.kernels.arrays import Array
+
+type Encoded = Array | pa.Array
 
 
 @dataclass(frozen=True)
 class Column(ABC):
-    """A subclass is a frozen dataclass. Its fields are what a mapping says of such a column."""
+    """A subclass is a frozen dataclass. Its fields are what a mapping says of such a column.
+
+    A column becomes either features, by position, or a named value. The first sort has `features`
+    and `numbers`; the second has a `field` and `values`.
+    """
 
     name: str
 
@@ -24,19 +30,30 @@ class Column(ABC):
         """The column, if the sample is of this kind. If it nearly is, why it is left out."""
 
     @property
-    @abstractmethod
     def features(self) -> list[str]:
         """The names of the features that it becomes."""
+        return []
 
-    @abstractmethod
     def numbers(self, cells: pa.Array) -> Array:
         """[cell, feature], for cells of any type and none null. It may raise `BadCells`."""
+        raise NotImplementedError
 
-    def encode(self, cells: pa.Array) -> Floats:
-        """float32[cell, feature], with NaN for a null."""
+    @property
+    def field(self) -> str | None:
+        """Which of `events.FIELDS` its values go into."""
+        return None
+
+    def values(self, cells: pa.Array) -> pa.Array:
+        """A value of that field's type, or null, for cells of any type. It may raise `BadCells`."""
+        raise NotImplementedError
+
+    def encode(self, cells: pa.Array) -> Encoded:
+        """Its values, or else float[cell, feature] with NaN for a null."""
+        if self.field:
+            return self.values(cells)
         if 0 == cells.null_count < len(cells):
-            return self.numbers(cells).astype(np.float32, copy=False)
-        block, rows = np.full((len(cells), len(self.features)), np.nan, np.float32), present(cells)
+            return self.numbers(cells)
+        block, rows = np.full((len(cells), len(self.features)), np.nan), present(cells)
         try:
             block[rows] = self.numbers(cells.take(rows)) if len(rows) else np.nan
         except BadCells as bad:

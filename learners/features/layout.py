@@ -1,5 +1,6 @@
 """The one way from typed columns to a model's features, for frames, files and topics alike."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -9,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from learners.features.cells import BadCells
-from learners.features.column import Column
+from learners.features.column import Column, Encoded
 from learners.features.columns import COLUMN_KINDS
+from learners.features.events import LARGE, Events, as_named, position_name
 from learners.features.matrix import as_plain
 from learners.features.sample import Sample, search
-from learners.kernels.arrays import Floats
 
 HEAD_ROWS = 10_000
 
@@ -26,7 +27,7 @@ class Features:
     >>> features = Features.infer(table)
     >>> features.names
     ['finish=gloss', 'finish=matt', 'size']
-    >>> features.encode(table).tolist()
+    >>> features.encode(table).X.tolist()
     [[0.0, 1.0, 2.5], [1.0, 0.0, nan], [0.0, 1.0, 3.0]]
     """
 
@@ -69,15 +70,15 @@ class Features:
     def names(self) -> list[str]:
         return [name for column in self.columns for name in column.features]
 
-    def encode(self, table: Any) -> Floats:
-        """float32[row, feature], with NaN for what is missing. Columns are found by name."""
+    def encode(self, table: Any) -> Events:
+        """Columns are found by name."""
         whole = _as_table(table)
         if not self.columns:
             raise ValueError(f"no column can be a feature; left out: {self.left_out!r:.300}")
         if absent := {column.name for column in self.columns} - set(whole.column_names):
             raise ValueError(f"no column is named {min(absent)!r}")
 
-        def block(column: Column) -> Floats:
+        def block(column: Column) -> Encoded:
             try:
                 return column.encode(whole[column.name].combine_chunks())
             except BadCells as bad:
@@ -85,13 +86,23 @@ class Features:
 
         return self.assemble(block)
 
-    def assemble(self, block: Callable[[Column], Floats]) -> Floats:
+    def assemble(self, encode: Callable[[Column], Encoded]) -> Events:
         """For a reader that finds the cells, and reports their faults, in its own way."""
-        with np.errstate(over="ignore"):  # too large for float32 is infinite, hence missing
-            blocks = [block(column) for column in self.columns]
+        blocks, fields, width = [], defaultdict(list), 0
+        for column in self.columns:
+            encoded = encode(column)
+            if column.field:
+                fields[column.field].append((column.name, encoded))
+                continue
+            if encoded.shape[1] == 1 and (large := np.abs(encoded[:, 0]) >= LARGE).any():
+                exact = pa.array(encoded[:, 0], pa.float64(), mask=~large)
+                fields["numbers"].append((position_name(width), exact))
+            blocks.append(encoded.T)
+            width += encoded.shape[1]
         # Joined as rows, since writing one column at a time would stride through the matrix.
-        joined = blocks[0] if len(blocks) == 1 else np.concatenate([b.T for b in blocks]).T
-        return as_plain(joined, np.float32)
+        with np.errstate(over="ignore"):  # too large for float32 is infinite, hence missing
+            X = np.concatenate(blocks or [np.zeros((0, len(encoded)))], dtype=np.float32).T
+        return Events(as_plain(X, np.float32), as_named(fields))
 
 
 def _as_table(table: Any) -> pa.Table:

@@ -100,7 +100,7 @@ def _features(records: Records, layout: Features) -> pa.Array:
             return plain[column.name].astype(np.float32)[:, None]
         return records.encode(column)
 
-    return feature_lists(layout.assemble(block))
+    return feature_lists(layout.assemble(block).X)
 
 
 def feature_lists(X: Floats) -> pa.ListArray:

@@ -39,6 +39,8 @@ class Chunk:
     times: NDArray[np.int64] | None = None
     """Epoch milliseconds."""
     delays: NDArray[np.float64] | None = None
+    named: pa.StructArray | None = None
+    """The values that go by name, as in `Events`."""
 
     def __len__(self) -> int:
         return len(self.X)
@@ -120,7 +122,7 @@ class Table:
             mark = self._decimals.get(column.name)
             return read(column.name, lambda raw: column.encode(typed(raw, mark) if mark else raw))
 
-        X = self.layout.assemble(block)
+        X = self.layout.assemble(block).X
         return Chunk(X, **{field: read(*role) for field, role in self._roles.items()})
 
 
