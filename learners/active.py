@@ -171,7 +171,12 @@ class ActiveLearner:
             return files.pack(meta, arrays | {"sampler": self._sampler})
 
     @classmethod
-    def from_bytes(cls, data: bytes, encoder: str | os.PathLike[str] | None = None) -> Self:
+    def from_bytes(
+        cls,
+        data: bytes,
+        encoder: str | os.PathLike[str] | None = None,
+        text_model: str | os.PathLike[str] | None = None,
+    ) -> Self:
         """Continue from a checkpoint, given the encoder that it was trained with."""
         meta, arrays = migrations.read(data)
         if "sampler" not in arrays:

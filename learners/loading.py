@@ -12,7 +12,11 @@ from learners.storage import migrations
 from learners.storage.files import Arrays, Meta, refusing_faults
 
 
-def load(path: str | os.PathLike[str], encoder: str | os.PathLike[str] | None = None) -> Learner:
+def load(
+    path: str | os.PathLike[str],
+    encoder: str | os.PathLike[str] | None = None,
+    text_model: str | os.PathLike[str] | None = None,
+) -> Learner:
     """Read a file that `model.save` wrote. Name the `encoder` if its file has moved."""
     meta, arrays = migrations.read(Path(path).read_bytes())
     with refusing_faults():
