@@ -5,4 +5,6 @@ MAX_FEATURES = 16_384
 MAX_ID_BYTES = 1024
 MAX_NAME_BYTES = 200  # of a stream, or of a class
 MAX_FIELDS_BYTES = 32 * 1024
+MAX_NAMED_VALUES = 4096  # in an event, where each tag counts
+MAX_NAMED_BYTES = 64 * 1024  # of their names and values together
 MAX_DEAD_LETTER_BYTES = 512 * 1024

@@ -4,15 +4,16 @@ import io
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from types import NoneType
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyruhvro
 from arro3.io import write_ndjson
 from pydantic_core import from_json
 
-from schemas.records import Record
+from schemas import json_columns
+from schemas.records import Record, Version
 
 
 class Decoded(NamedTuple):
@@ -57,8 +58,12 @@ class AvroBodies:
     def decode(self, values: Sequence[bytes], skip: int) -> pa.RecordBatch:
         """Decodes each value from byte `skip` on. Raises ValueError if any is bad."""
         end = self.END_BYTES
+        return self.decode_ended([value[skip:] + end for value in values])
+
+    def decode_ended(self, bodies: list[bytes]) -> pa.RecordBatch:
+        """Decodes bodies that END_BYTES have been added to."""
         try:
-            batch = pyruhvro.deserialize_array([v[skip:] + end for v in values], self._avsc)
+            batch = pyruhvro.deserialize_array(bodies, self._avsc)
             if self._check_text:
                 batch.validate(full=True)  # the decoder takes any bytes for UTF-8
         except ValueError as error:
@@ -81,9 +86,24 @@ class Codec(ABC):
     @abstractmethod
     def _decode_all(self, values: Sequence[bytes]) -> pa.RecordBatch: ...
 
-    @abstractmethod
     def encode(self, batch: pa.RecordBatch) -> list[bytes]:
-        """Encodes a batch that has the record's columns."""
+        """Encodes a batch that has the record's columns.
+
+        A record that the first schema can hold is written in it, for readers that know no other.
+        """
+        first, latest = self.record.versions[0], self.record.versions[-1]
+        wide = _has_entries([batch[name] for name in self.record.added], len(batch))
+        if first is latest or wide.all():
+            return self._encode_as(latest, batch)
+        narrow = batch.select(first.arrow.names)
+        if not wide.any():
+            return self._encode_as(first, narrow)
+        parts = (first, narrow.filter(~wide)), (latest, batch.filter(wide))
+        values = [iter(self._encode_as(*part)) for part in parts]
+        return [next(values[is_wide]) for is_wide in wide.tolist()]
+
+    @abstractmethod
+    def _encode_as(self, version: Version, batch: pa.RecordBatch) -> list[bytes]: ...
 
 
 class AvroCodec(Codec):
@@ -98,23 +118,36 @@ class AvroCodec(Codec):
 
     def __init__(self, record: Record) -> None:
         super().__init__(record)
-        self.header = record.header
-        self._bodies = AvroBodies(record.avsc)
+        self._bodies = {version.header: AvroBodies(version.avsc) for version in record.versions}
+        # A null is a zero byte, so with one for each field that it lacks, a body is of the latest.
+        self._endings = {
+            version.header: bytes(len(record.arrow) - len(version.arrow)) + AvroBodies.END_BYTES
+            for version in record.versions
+        }
 
     def _decode_all(self, values: Sequence[bytes]) -> pa.RecordBatch:
-        size = len(self.header)
-        if strangers := {value[:size] for value in values} - {self.header}:
+        size, endings = len(self.record.header), self._endings
+        headers = {value[:size] for value in values}
+        if strangers := headers - endings.keys():
             raise ValueError(
                 f"not a {self.record.value} in Avro's single-object encoding: it starts with "
-                f"{strangers.pop().hex()}, not {self.header.hex()} "
+                f"{strangers.pop().hex()}, not {' or '.join(map(bytes.hex, endings))} "
                 '(for JSON, set topics.format = "json"; for a registry\'s framing, registry.url; '
                 "for records of your own, run `weakstream init`)"
             )
-        return self._bodies.decode(values, skip=size)
+        if len(headers) == 1:
+            return self._widened(self._bodies[headers.pop()].decode(values, skip=size))
+        bodies = [value[size:] + endings[value[:size]] for value in values]
+        return self._bodies[self.record.header].decode_ended(bodies)
 
-    def encode(self, batch: pa.RecordBatch) -> list[bytes]:
-        header = self.header
-        chunks = pyruhvro.serialize_record_batch(batch, self.record.avsc, 1)
+    def _widened(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        if batch.num_columns == len(self.record.arrow):
+            return batch
+        return self.record.columns(**dict(zip(batch.schema.names, batch.columns, strict=True)))
+
+    def _encode_as(self, version: Version, batch: pa.RecordBatch) -> list[bytes]:
+        header = version.header
+        chunks = pyruhvro.serialize_record_batch(batch, version.avsc, 1)
         return [header + body for chunk in chunks for body in chunk.to_pylist()]
 
 
@@ -133,14 +166,16 @@ class JsonCodec(Codec):
             raise ValueError(f"not JSON: {error}") from error
         if not {dict}.issuperset(map(type, objects)):
             raise ValueError("not a JSON object")
-        columns = [
-            _column(field, [found.get(name) for found in objects])
+        unused = set(self.record.added).difference(*objects) if self.record.added else ()
+        columns = {
+            name: json_columns.column(field, [found.get(name) for found in objects])
             for name, field in zip(self.record.arrow.names, self.record.arrow, strict=True)
-        ]
-        return pa.RecordBatch.from_arrays(columns, schema=self.record.arrow)
+            if name not in unused
+        }
+        return self.record.columns(**columns)
 
-    def encode(self, batch: pa.RecordBatch) -> list[bytes]:
-        exact = pa.schema((field.name, _with_doubles(field.type)) for field in batch.schema)
+    def _encode_as(self, version: Version, batch: pa.RecordBatch) -> list[bytes]:
+        exact = pa.schema((f.name, json_columns.with_doubles(f.type)) for f in batch.schema)
         write_ndjson(batch.cast(exact), lines := io.BytesIO(), explicit_nulls=True)
         return lines.getvalue().splitlines()
 
@@ -156,27 +191,10 @@ def as_dicts(batch: pa.RecordBatch) -> list[dict[str, Any]]:
     return rows
 
 
-def _column(field: pa.Field, values: list[Any]) -> pa.Array:
-    """One field of many JSON objects. Whole numbers count as text, as ids and labels often are."""
-    kinds = set(map(type, values))
-    if field.type == pa.string() and int in kinds:
-        values = [str(value) if type(value) is int else value for value in values]
-    elif pa.types.is_map(field.type) and not kinds <= {dict, NoneType}:
-        # Arrow would take a list of pairs, and aborts the process if one of them is null.
-        raise ValueError(f"field {field.name!r} must be an object")
-    try:
-        column = pa.array(values, _with_doubles(field.type)).cast(field.type, safe=False)
-    except (ValueError, TypeError, OverflowError) as error:
-        raise ValueError(f"field {field.name!r}: {error}") from error
-    if column.null_count and not field.nullable:
-        raise ValueError(f"field {field.name!r} is missing")
-    return column
-
-
-def _with_doubles(kind: pa.DataType) -> pa.DataType:
-    """JSON's numbers are doubles. As float32, Arrow would write fewer digits and refuse 2²⁴ + 1."""
-    if pa.types.is_map(kind):
-        return pa.map_(kind.key_type, _with_doubles(kind.item_type))
-    if pa.types.is_list(kind):
-        return pa.list_(_with_doubles(kind.value_type))
-    return pa.float64() if kind == pa.float32() else kind
+def _has_entries(maps: list[pa.MapArray], count: int) -> Any:
+    """Whether each row has an entry in any of these columns."""
+    found = np.zeros(count, bool)
+    for column in maps:
+        if column.null_count < count:
+            found |= np.diff(column.offsets.to_numpy()) > 0
+    return found

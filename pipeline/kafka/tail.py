@@ -11,7 +11,8 @@ from pipeline.errors import Refusal
 from pipeline.kafka import clients
 from pipeline.records import formats
 from pipeline.settings import INPUTS, ROLES, Settings
-from pipeline.stages.batch import KIND_NAMES, Batch, unpack_features
+from pipeline.stages import packing
+from pipeline.stages.batch import KIND_NAMES, Batch
 from schemas import JsonCodec, as_dicts
 
 log = logging.getLogger("weakstream")
@@ -59,6 +60,5 @@ def _decoder(settings: Settings, role: str) -> Callable[[list[clients.Raw]], Ite
 def _internal_rows(records: list[clients.Raw]) -> Iterator[bytes]:
     for record in records:
         for row in as_dicts(Batch.from_bytes(record.value).rows):
-            features = row["features"] and unpack_features(row["features"])
-            named = {"kind": KIND_NAMES[row["kind"]], "features": features}
-            yield to_json(row | named, inf_nan_mode="null")
+            event = {} if row["features"] is None else packing.unpack(row["features"])
+            yield to_json(row | event | {"kind": KIND_NAMES[row["kind"]]}, inf_nan_mode="null")

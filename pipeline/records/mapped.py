@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from learners import COLUMN_KINDS, Column, Features, Floats, cells
+from learners import COLUMN_KINDS, Column, Events, Features, Floats, cells
 from pipeline.records.places import Records, Registered, decoders
 from pipeline.records.raw import RawRecord
 from pipeline.records.times import as_time
@@ -101,6 +101,11 @@ def _features(records: Records, layout: Features) -> pa.Array:
         return records.encode(column)
 
     return feature_lists(layout.assemble(block).X)
+
+
+def event_columns(events: Events) -> dict[str, pa.Array]:
+    """The `features` and the maps of named values, for `Record.FEATURE.columns`."""
+    return {"features": feature_lists(events.X), **events.maps}
 
 
 def feature_lists(X: Floats) -> pa.ListArray:

@@ -1,6 +1,7 @@
 """Our own records in a Schema Registry's framing."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -19,9 +20,14 @@ class RegistryCodec(AvroCodec):
 
     def __init__(self, record: Record, registered: Registered, schema_id: int | None) -> None:
         super().__init__(record)
-        self._registered, self._plain = registered, AvroCodec(record)
-        if schema_id is not None:
-            self.header = confluent_header(schema_id)
+        self._registered = registered
+        self._header = None if schema_id is None else confluent_header(schema_id)
+
+    def encode(self, batch: pa.RecordBatch) -> list[bytes]:
+        """Always in the latest schema, which a reader gets from the registry by its id."""
+        if self._header is None:
+            return super().encode(batch)
+        return self._encode_as(self.record.versions[-1]._replace(header=self._header), batch)
 
     def decode(self, values: Sequence[bytes]) -> Decoded:
         versions = group([value[:CONFLUENT_BYTES] for value in values])
@@ -37,10 +43,11 @@ class RegistryCodec(AvroCodec):
         return Decoded(pa.concat_batches(batches).take(order), dict(sorted(faults.items())))
 
     def _version(self, head: bytes, values: Sequence[bytes]) -> Decoded:
-        if head == self.header:
-            return super().decode(values)
+        if head == self._header:
+            bodies = self._bodies[self.record.header]
+            return decode_apart(partial(bodies.decode, skip=CONFLUENT_BYTES), values)
         if len(head) < CONFLUENT_BYTES or not head.startswith(CONFLUENT):
-            return self._plain.decode(values)
+            return super().decode(values)
         try:
             writer = self._registered(int.from_bytes(head[1:]))
             batch, errors = writer.decode(values, CONFLUENT_BYTES)
@@ -53,6 +60,8 @@ class RegistryCodec(AvroCodec):
     def _column(self, field: pa.Field, found: list[pa.Array], count: int) -> pa.Array:
         if not found and field.nullable:
             return pa.nulls(count, field.type)
+        if not found and field.name == "features":
+            return pa.repeat(pa.scalar([], field.type), count)
         try:
             [column] = found
             if pa.types.is_timestamp(column.type):

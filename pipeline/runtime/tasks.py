@@ -15,7 +15,7 @@ from pipeline.stages.batch import Batch, Output, Stage
 from pipeline.stages.intake import Source
 from pipeline.stages.store import Change, Store
 
-VERSION = 1  # of everything in the state topic
+VERSION = 2  # of everything in the state topic; 2 adds named values to the rows that it holds
 PROGRESS, JOURNAL = "progress", "journal/"
 WAY_OUT = "restore it, or start again with `weakstream reset`"
 
@@ -26,7 +26,7 @@ MAX_UNSAVED_SECONDS = 60
 
 def read_progress(value: bytes) -> dict[str, Any]:
     progress: dict[str, Any] = json.loads(value)
-    if (version := progress.pop("version")) != VERSION:
+    if (version := progress.pop("version")) not in (1, VERSION):
         raise Refusal(f"the state topic has format {version}; upgrade Weakstream to read it")
     return progress
 

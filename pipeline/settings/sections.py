@@ -36,9 +36,11 @@ class Topics(Section):
 
 class Features(Section):
     names: list[str] | None = Field(default=None, min_length=1, max_length=MAX_FEATURES)
-    count: int | None = Field(default=None, ge=1, le=MAX_FEATURES)
+    count: int | None = Field(default=None, ge=0, le=MAX_FEATURES)
     image: str | None = Field(default=None, pattern=r"^\d+x\d+(x3)?$")
     """HEIGHTxWIDTH or HEIGHTxWIDTHx3, if annotators should see the features as a picture."""
+    text_model: str | None = Field(default=None, min_length=1)
+    """A pretrained model that embeds free text: a hub name or a folder."""
 
     @model_validator(mode="after")
     def _count_the_names(self) -> Self:

@@ -13,8 +13,9 @@ from xxhash import xxh3_64_intdigest
 
 from learners import Array
 from pipeline.errors import Refusal
+from pipeline.stages.packing import Parts
 
-VERSION = 1
+PLAIN, NAMED = VERSIONS = 1, 2  # a batch has the second only if a row of it has named values
 PREFIX = struct.Struct("<4sII")  # magic, version, length of the header
 MAGIC = b"WSBA"
 MAX_BYTES = 800_000  # of rows in one record; the broker's default limit is 1 MB
@@ -32,7 +33,7 @@ COLUMNS = pa.schema(
         "id": pa.string(),
         "stream": pa.string(),
         "timestamp": pa.int64(),
-        "features": pa.binary(),  # float32; a label has its event's once it is joined
+        "features": pa.binary(),  # see `packing`; a label has its event's once it is joined
         "label": pa.string(),
         "fields": pa.map_(pa.string(), pa.string()),
         "serial": pa.int64(),  # the join's number for an event, which its label carries too
@@ -54,14 +55,15 @@ class Batch:
         header = json.dumps(self.header).encode()
         header += b" " * (-(PREFIX.size + len(header)) % 8)  # Arrow reads aligned data in place
         rows = _compact(self.rows).serialize() if len(self.rows) else b""
-        return b"".join((PREFIX.pack(MAGIC, VERSION, len(header)), header, rows))
+        version = NAMED if rows and Parts.of(self.rows["features"]).any_named else PLAIN
+        return b"".join((PREFIX.pack(MAGIC, version, len(header)), header, rows))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         magic, version, size = PREFIX.unpack_from(data.ljust(PREFIX.size))
         if magic != MAGIC:
             raise Refusal("an internal topic holds a record that Weakstream did not write")
-        if version != VERSION:
+        if version not in VERSIONS:
             raise Refusal(f"an internal record has format {version}; upgrade Weakstream to read it")
         end = PREFIX.size + size
         body = pa.py_buffer(data)[end:]
@@ -150,28 +152,9 @@ def pieces(rows: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
         yield from pieces(rows.slice(start, step))
 
 
-def offsets_and_bytes(column: pa.Array) -> tuple[Array, Array]:
-    """A binary column as NumPy: value i is `data[offsets[i]:offsets[i + 1]]`."""
-    _, offsets, data = column.buffers()
-    edges = np.frombuffer(offsets, np.int32, len(column) + 1, 4 * column.offset)
-    return edges, np.frombuffer(data or b"", np.uint8, edges[-1])
-
-
 def widths(rows: pa.RecordBatch) -> Array:
     """How many features each row has."""
-    return np.diff(offsets_and_bytes(rows["features"])[0]) // 4
-
-
-def pack_features(lists: pa.ListArray) -> pa.BinaryArray:
-    """Lists of floats as a binary column; null becomes NaN."""
-    values = lists.values.to_numpy(zero_copy_only=False)
-    buffers = [None, pa.py_buffer(lists.offsets.to_numpy() * 4), pa.py_buffer(values)]
-    return pa.Array.from_buffers(pa.binary(), len(lists), buffers)
-
-
-def unpack_features(packed: bytes) -> list[float]:
-    values: list[float] = np.frombuffer(packed, np.float32).tolist()
-    return values
+    return Parts.of(rows["features"]).widths
 
 
 def distinct(column: pa.Array) -> tuple[list[Any], Array]:

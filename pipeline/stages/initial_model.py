@@ -7,12 +7,17 @@ from pipeline.settings import Settings
 
 
 def new_learner(settings: Settings) -> Learner:
-    chosen = settings.learner
-    limits = {"keep_rows": chosen.keep_rows, "max_classes": chosen.max_classes}
-    fresh = learners.KINDS[chosen.kind](random_state=chosen.seed, encoder=chosen.encoder, **limits)
+    chosen, text_model = settings.learner, settings.features.text_model
+    fresh = learners.KINDS[chosen.kind](
+        random_state=chosen.seed,
+        encoder=chosen.encoder,
+        text_model=text_model,
+        keep_rows=chosen.keep_rows,
+        max_classes=chosen.max_classes,
+    )
     if not chosen.start_from:
         return fresh
-    saved = learners.load(chosen.start_from, chosen.encoder)
+    saved = learners.load(chosen.start_from, chosen.encoder, text_model)
     same_encoder = bool(saved.encoder) == bool(fresh.encoder)  # `load` has compared the files
     if type(saved) is not type(fresh) or saved.keep_rows != fresh.keep_rows or not same_encoder:
         raise Refusal(
@@ -32,8 +37,8 @@ def given(settings: Settings) -> tuple[int | None, list[str]]:
         "learner.start_from": getattr(learner, "n_features_in_", None),
         "learner.encoder": open_encoder(learner.encoder).n_features if learner.encoder else None,
     }
-    found = {width for width in widths.values() if width}
+    found = {width for width in widths.values() if width is not None}
     if len(found) > 1:
-        counts = ", ".join(f"{name} has {width}" for name, width in widths.items() if width)
+        counts = ", ".join(f"{name} has {n}" for name, n in widths.items() if n is not None)
         raise Refusal(f"the settings disagree on the number of features: {counts}")
     return found.pop() if found else None, learner.classes_.tolist()

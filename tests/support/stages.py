@@ -4,10 +4,11 @@ import json
 from collections import defaultdict
 
 from pipeline.settings import INPUTS, Settings
-from pipeline.stages.batch import EVENT, KIND_NAMES, LABEL, Batch, unpack_features
+from pipeline.stages.batch import EVENT, KIND_NAMES, LABEL, Batch
 from pipeline.stages.intake import Intake, Read, Source
 from pipeline.stages.join import Join
 from pipeline.stages.learn import Learn
+from pipeline.stages.packing import unpack
 from pipeline.stages.store import Store
 from schemas import Record, as_dicts
 from tests.support.records import NOW
@@ -102,7 +103,7 @@ class Rig:
         """Each labelled sample, as (stream, id, label, features)."""
         labelled = (row for row in self.samples if row["kind"] == LABEL)
         return [
-            (r["stream"], r["id"], r["label"], unpack_features(r["features"])) for r in labelled
+            (r["stream"], r["id"], r["label"], unpack(r["features"])["features"]) for r in labelled
         ]
 
     @property

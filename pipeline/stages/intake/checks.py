@@ -6,8 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from learners import Array
-from pipeline.limits import MAX_FEATURES, MAX_FIELDS_BYTES, MAX_ID_BYTES, MAX_NAME_BYTES
+from learners import FIELDS, Array
+from pipeline.limits import (
+    MAX_FEATURES,
+    MAX_FIELDS_BYTES,
+    MAX_ID_BYTES,
+    MAX_NAME_BYTES,
+    MAX_NAMED_BYTES,
+    MAX_NAMED_VALUES,
+)
 from pipeline.settings import DAY
 from pipeline.stages.batch import NEVER
 
@@ -35,7 +42,13 @@ def _sizes(batch: pa.RecordBatch) -> Iterator[tuple[Array, str]]:
             yield sizes > limit, f"field {name!r} is over the limit of {limit:,} bytes"
     if "features" in batch.schema.names:
         counts = np.diff(batch["features"].offsets.to_numpy())
-        yield counts == 0, "there are no features"
+        values, sizes = _named_sizes(batch)
+        yield (counts == 0) & (values == 0), "there are no features and no named values"
+        yield values > MAX_NAMED_VALUES, f"there are over {MAX_NAMED_VALUES:,} named values"
+        yield (
+            sizes > MAX_NAMED_BYTES,
+            f"named values are over the limit of {MAX_NAMED_BYTES:,} bytes",
+        )
         yield counts > MAX_FEATURES, f"there are more features than the limit of {MAX_FEATURES:,}"
         if (fields := batch["fields"]).null_count < len(batch):
             over = _map_bytes(fields) > MAX_FIELDS_BYTES
@@ -43,10 +56,33 @@ def _sizes(batch: pa.RecordBatch) -> Iterator[tuple[Array, str]]:
 
 
 def _map_bytes(column: pa.MapArray) -> Array:
-    keys, items = (pc.binary_length(part).fill_null(0) for part in (column.keys, column.items))
-    ends = np.cumsum(np.r_[0, keys.to_numpy() + items.to_numpy() + 8])  # 8 for Arrow's offsets
-    sizes: Array = np.diff(ends[column.offsets.to_numpy()])
+    return _sums(column, _bytes(column.keys) + _bytes(column.items) + 8)  # 8 for Arrow's offsets
+
+
+def _named_sizes(batch: pa.RecordBatch) -> tuple[Array, Array]:
+    """Each event's count of named values, and their bytes. Each tag counts its name again."""
+    values, sizes = np.zeros((2, len(batch)), np.int64)
+    for name in FIELDS:
+        if (column := batch[name]).null_count < len(batch):
+            items = column.items
+            counts = np.diff(items.offsets) if name == "tags" else np.ones(len(items), np.int64)
+            values += _sums(column, counts)
+            sizes += _sums(column, counts * _bytes(column.keys) + _bytes(items))
+    return values, sizes
+
+
+def _bytes(column: pa.Array) -> Array:
+    if pa.types.is_list(column.type):
+        return _sums(column, _bytes(column.values))
+    if column.type != pa.string():
+        return np.full(len(column), 8)
+    sizes: Array = pc.binary_length(column).fill_null(0).to_numpy().astype(np.int64)
     return sizes
+
+
+def _sums(lists: pa.ListArray, of_items: Array) -> Array:
+    sums: Array = np.diff(np.cumsum(np.r_[0, of_items])[lists.offsets.to_numpy()])
+    return sums
 
 
 def _times(times: Array, watermark: int, wall: int) -> Iterator[tuple[Array, str]]:

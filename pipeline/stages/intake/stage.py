@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+import learners
 from learners import Array
 from pipeline.limits import MAX_RECORD_BYTES
 from pipeline.records import formats
 from pipeline.records.formats import RawRecord
 from pipeline.settings import INPUTS, Settings
 from pipeline.stages import batch as batches
+from pipeline.stages import packing
 from pipeline.stages.batch import ANSWER, EVENT, LABEL, MAX_AHEAD, NEVER, Batch, Output
 from pipeline.stages.dead_letters import dead_letter
 from pipeline.stages.intake.checks import faults
@@ -70,6 +72,8 @@ class Intake:
 
     def __init__(self, settings: Settings, partitions: Mapping[str, int]) -> None:
         self._settings = settings
+        name = settings.features.text_model
+        self._embed = learners.open_text_model(name) if name else None
         self._readers = {role: formats.reader(settings, role) for role in INPUTS}
         self._partitions = {role: partitions[role] for role in ("features", "labels")}
 
@@ -119,7 +123,7 @@ class Intake:
 
         columns = dict(zip(good.schema.names, good.columns, strict=True))
         if source.role == "features":
-            columns["features"] = batches.pack_features(columns["features"])
+            columns["features"] = packing.pack(good, self._embed)
         return batches.make_rows(
             len(good),
             kind=KINDS[source.role],

@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from learners import Array
-from pipeline.stages.batch import groups, offsets_and_bytes
+from pipeline.stages.batch import groups
+from pipeline.stages.packing import offsets_and_bytes
 from pipeline.stages.store import Store
 
 PAGE = 256  # entries

@@ -14,6 +14,7 @@ from learners import Array
 from pipeline.records import formats
 from pipeline.settings import SECOND, Settings
 from pipeline.stages import batch as batches
+from pipeline.stages import packing
 from pipeline.stages.batch import ANSWER, ASKED, CLOSED, EVENT, FOREVER, LABEL, NEVER, Batch, Output
 from pipeline.stages.dead_letters import dead_letter
 from pipeline.stages.intake import KINDS
@@ -174,7 +175,7 @@ class Join:
             return rows
         refused = rows.take(list(causes)).to_pylist()
         for row, cause in zip(refused, causes.values(), strict=True):
-            row.update(cause=cause, features=batches.unpack_features(row["features"] or b""))
+            row.update(packing.unpack(row["features"] or b""), cause=cause)
         for kind, same in groupby(refused, itemgetter("kind")):
             role, found = ROLES[kind], list(same)
             codec = formats.codec(self._settings, role)

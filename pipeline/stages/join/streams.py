@@ -10,6 +10,7 @@ from pipeline.errors import Refusal
 from pipeline.settings import Settings
 from pipeline.stages import batch as batches
 from pipeline.stages import initial_model
+from pipeline.stages.batch import LABEL
 from pipeline.stages.store import Store
 
 VOTERS = 100  # rows that settle a stream's width
@@ -46,7 +47,7 @@ class Streams:
         self._numbers = {stream.name: number for number, stream in enumerate(self._all)}
         self._names = pa.array([], pa.string())
         self._width, self._classes = initial_model.given(settings)
-        if self._width and (other := {s.width for s in self._all} - {self._width}):
+        if self._width is not None and (other := {s.width for s in self._all} - {self._width}):
             raise Refusal(
                 f"the settings give {self._width} features, but a model has {other.pop()}; "
                 "change them back, or start again with `weakstream reset`"
@@ -77,10 +78,10 @@ class Streams:
         unsettled = np.array([bool(s and s.votes is not None) for s in streams], bool)[codes]
         for code, width in zip(codes[unsettled].tolist(), widths[unsettled].tolist(), strict=True):
             streams[code].vote(width)
-        expected = np.array([stream.width if stream else 0 for stream in streams], int)[codes]
+        expected = np.array([stream.width if stream else -1 for stream in streams], int)[codes]
         full = f"a new stream is over the limit of {len(self):,} (learner.max_streams)"
         return {
-            i: f"it has {widths[i]} features, not {expected[i]}" if expected[i] else full
+            i: f"it has {widths[i]} features, not {expected[i]}" if expected[i] >= 0 else full
             for i in np.flatnonzero(widths != expected).tolist()
         }
 
@@ -94,7 +95,8 @@ class Streams:
         widths, limit = batches.widths(samples)[labelled], self._limits.max_classes
         known, first, inverse = np.unique(pairs, return_index=True, return_inverse=True)
         expected = np.array([self._all[n].width for n in (known // len(labels)).tolist()], int)
-        for i in labelled[(widths > 0) & (widths != expected[inverse])].tolist():
+        is_label = samples["kind"].to_numpy()[labelled] == LABEL  # an answer brings no features
+        for i in labelled[is_label & (widths != expected[inverse])].tolist():
             refused[i] = "its event has the wrong number of features"
 
         too_many = []
@@ -120,7 +122,7 @@ class Streams:
             if len(self._all) >= self._limits.max_streams:
                 return None
             self._numbers[name] = number = len(self._all)
-            votes = None if self._width else list[int]()
+            votes = list[int]() if self._width is None else None
             partition = number % self._in_use
             self._all.append(Stream(name, partition, self._width or 0, list(self._classes), votes))
         return self._all[self._numbers[name]]

@@ -94,7 +94,10 @@ class Models:
         data = self._store.get(f"model/{json.dumps(stream)}")
         if data is None:
             return None
-        active = ActiveLearner.from_bytes(data, self._settings.learner.encoder)
-        active.configure(self._settings.queries.budget, self._settings.queries.strategy)
+        settings = self._settings
+        active = ActiveLearner.from_bytes(
+            data, settings.learner.encoder, settings.features.text_model
+        )
+        active.configure(settings.queries.budget, settings.queries.strategy)
         counts, mix, recent, held = self._store.get_json(f"figures/{json.dumps(stream)}")
         return Model(active, Counter(counts), Counter(mix), tuple(recent), held and Query(*held))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from heapq import heapify, heappop, heappush
 from typing import Any, NamedTuple
 
-from pipeline.stages.batch import unpack_features
+from pipeline.stages import packing
 from pipeline.stages.store import Store
 
 
@@ -34,7 +34,7 @@ class Query(NamedTuple):
         return b64decode(self.features)
 
     def record(self) -> dict[str, Any]:
-        return self._asdict() | {"features": unpack_features(self.packed_features)}
+        return self._asdict() | packing.unpack(self.packed_features)
 
 
 class OpenQueries:

@@ -16,6 +16,7 @@ from pipeline.stages.learn.open_queries import Query
 from pipeline.stages.learn.predictions import Turn, predictions
 from pipeline.stages.learn.published import Published
 from pipeline.stages.learn.querying import Querying
+from pipeline.stages.packing import Parts
 from pipeline.stages.store import Store
 from schemas import as_dicts
 
@@ -79,16 +80,14 @@ class Learn:
         streams, codes = batches.distinct(rows["stream"])
         rows, codes = batches.sort_by(rows, codes), np.sort(codes)
         ops, serials = rows["kind"].to_numpy().copy(), rows["serial"].to_numpy().copy()
-        edges, data = batches.offsets_and_bytes(rows["features"])
-        data = data.copy()  # aligned and writeable, as the models want it
+        parts = Parts.of(rows["features"])
         labels, labels_before = rows["label"].drop_null().to_pylist(), _running(ops == LABEL)
 
         models, turns = [self.models[stream] for stream in streams], []
         for code, start, stop in batches.groups(codes):
-            X = data[edges[start] : edges[stop]].view(np.float32).reshape(stop - start, -1)
             own = labels[labels_before[start] : labels_before[stop]]
             active = models[code].active
-            step = active.step(X, ops[start:stop], own, serials[start:stop])
+            step = active.step(parts.packed(start, stop), ops[start:stop], own, serials[start:stop])
             turns.append(Turn(start, stop, active.classes, step))
             models[code].counts["predictions"] += stop - start - len(own)
 
