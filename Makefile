@@ -37,7 +37,7 @@ lint: .venv/.dev
 
 # The tests run the benchmarks, and use torch as their oracle. The demo does without its several GB.
 .venv/.dev: pyproject.toml .venv/pyvenv.cfg
-	$(BIN)/python -m pip install --editable ".[dev,torch,benchmarks]"
+	$(BIN)/python -m pip install --editable ".[dev,text,torch,benchmarks]"
 	touch $@ .venv/.product
 
 # Numba's cache misses a change in another file that a kernel calls, as after a pull.

@@ -11,14 +11,18 @@ if TYPE_CHECKING:
     from learners.active import Step as Step
     from learners.base import Learner as Learner
     from learners.encoder import open_encoder as open_encoder
+    from learners.encoder.text import TextModel as TextModel
+    from learners.encoder.text import open_text_model as open_text_model
     from learners.encoder.training import fit_encoder as fit_encoder
     from learners.ensemble import ParsNet as ParsNet
     from learners.features import cells as cells
     from learners.features.column import Column as Column
     from learners.features.columns import COLUMN_KINDS as COLUMN_KINDS
+    from learners.features.columns import column_of as column_of
     from learners.features.events import FIELDS as FIELDS
     from learners.features.events import Events as Events
     from learners.features.events import as_map as as_map
+    from learners.features.frames import as_column as as_column
     from learners.features.layout import Features as Features
     from learners.features.packing import Packed as Packed
     from learners.features.packing import pack as pack
@@ -66,13 +70,17 @@ _MODULES = {
     "Record": "kernels.arrays",
     "STRATEGIES": "queries.budget",
     "Step": "active",
+    "TextModel": "encoder.text",
+    "as_column": "features.frames",
     "as_map": "features.events",
     "cells": "features",
+    "column_of": "features.columns",
     "compiler": "kernels.compiler",
     "fit_encoder": "encoder.training",
     "load": "loading",
     "named_values": "features.values",
     "open_encoder": "encoder",
+    "open_text_model": "encoder.text",
     "pack": "features.packing",
     "unpack": "features.packing",
 }

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 from learners.kernels.arrays import Array
 
 NO_NAME = re.compile(r"column \d+")  # what a reader calls a column that has none
-MISSING = pa.array(["na", "n/a", "#n/a", "nan", "null", "none", "?", "-"])
+MISSING = pa.array(["na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "?", "-"])
+TRUTH = pa.array(["false", "true"])
 NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
 # Wider than what is read: a column of prices or percentages is refused, not taken for text.
 NUMBER_LIKE = r"^[-+−($€£¥ ]*(inf|[.,]?\d[\d.,' \xa0]*([eE][-+]?\d+)?)[-)%$€£ ]*$"  # noqa: RUF001
@@ -52,6 +53,19 @@ def is_bytes(kind: pa.DataType) -> bool:
     return not pa.types.is_nested(kind) and "binary" in str(kind)
 
 
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def matches(text: pa.Array, pattern: str) -> pa.Array:
+    """In any letter case."""
+    return pc.match_substring_regex(text, pattern, ignore_case=True)
+
+
+def share(mask: pa.Array) -> float:
+    return float(mask.true_count / max(len(mask), 1))
+
+
 def spelled(cells: pa.Array) -> pa.Array:
     """Each value as text, with nothing tidied. Bytes are written in hex.
 
@@ -83,8 +97,8 @@ def as_categories(cells: pa.Array) -> pa.Array:
 def as_numbers(cells: pa.Array) -> Array:
     """NaN where a cell is missing. True is 1.
 
-    >>> as_numbers(pa.array([" -2 ", "1e3", "n/a", ""])).tolist()
-    [-2.0, 1000.0, nan, nan]
+    >>> as_numbers(pa.array([" -2 ", "1e3", "n/a", "", "True"])).tolist()
+    [-2.0, 1000.0, nan, nan, 1.0]
     """
     kind = cells.type
     if pa.types.is_floating(kind):
@@ -92,8 +106,8 @@ def as_numbers(cells: pa.Array) -> Array:
     if pa.types.is_nested(kind) or pa.types.is_temporal(kind) or is_bytes(kind):
         refuse_type(cells, "is not a number")
     if (numbers := try_numbers(cells)) is None:
-        text = without_missing(as_text(cells))
-        wrong = pc.invert(pc.match_substring_regex(text, NUMBER, ignore_case=True))
+        text = number_text(cells)
+        wrong = pc.invert(matches(text, NUMBER))
         refuse(wrong, text, "is not a number: correct it, or make the column a category")
         numbers = text.cast(pa.float64())
     return np.asarray(numbers)
@@ -105,6 +119,13 @@ def try_numbers(cells: pa.Array) -> pa.Array | None:
         return cells.cast(pa.float64(), safe=False)
     except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         return None
+
+
+def number_text(cells: pa.Array) -> pa.Array:
+    """Trimmed text, with null for what is missing, and 0 and 1 for false and true."""
+    text = without_missing(as_text(cells))
+    truth = pc.index_in(pc.utf8_lower(text), TRUTH)
+    return pc.coalesce(truth.cast(pa.string()), text) if truth.null_count < len(text) else text
 
 
 def without_missing(text: pa.Array) -> pa.Array:

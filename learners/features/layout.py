@@ -1,9 +1,9 @@
 """The one way from typed columns to a model's features, for frames, files and topics alike."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,10 +13,11 @@ from learners.features.cells import BadCells
 from learners.features.column import Column, Encoded
 from learners.features.columns import COLUMN_KINDS
 from learners.features.events import LARGE, Events, as_named, position_name
+from learners.features.frames import as_table
 from learners.features.matrix import as_plain
-from learners.features.sample import Sample, search
+from learners.features.sample import HEAD_ROWS, Batches, Sample, first_values, is_empty
 
-HEAD_ROWS = 10_000
+FEW_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,13 @@ class Features:
 
     >>> table = {"finish": ["matt", " gloss", "matt"], "size": ["2.5", "NA", "3"]}
     >>> features = Features.infer(table)
-    >>> features.names
-    ['finish=gloss', 'finish=matt', 'size']
-    >>> features.encode(table).X.tolist()
-    [[0.0, 1.0, 2.5], [1.0, 0.0, nan], [0.0, 1.0, 3.0]]
+    >>> features.readings
+    {'finish': 'category', 'size': 'number'}
+    >>> events = features.encode(table)
+    >>> features.names, events.X.tolist()
+    (['size'], [[2.5], [nan], [3.0]])
+    >>> events.named[1].as_py()
+    {'categories': [('finish', 'gloss')]}
     """
 
     columns: Sequence[Column]
@@ -39,28 +43,25 @@ class Features:
     def infer(
         cls,
         table: Any,
-        categories: Collection[str] = (),
-        batches: Iterable[pa.RecordBatch] | None = None,
+        categories: Collection[Any] = (),
+        batches: Batches | None = None,
     ) -> Self:
-        """From anything that `pyarrow.table` takes. `categories` names columns of codes.
+        """From anything that `as_table` takes. `categories` names columns of codes.
 
-        If `table` is only the first rows, `batches` are all of them, which are searched for the
-        categories' values.
+        If `table` is only the first rows, `batches` gives all of them anew at each call. They are
+        read only for what the first rows leave open, such as the kind of a column that is empty.
         """
-        whole = _as_table(table)
-        if unknown := set(categories) - set(whole.column_names):
+        whole, declared = as_table(table), set(map(str, categories))
+        if unknown := declared - set(whole.column_names):
             raise ValueError(f"no column is named {min(unknown)!r}")
-
-        @cache
-        def values() -> dict[str, set[str]]:
-            texts = [sample.name for sample in samples if sample.content == "text"]
-            return search(texts, whole.to_batches() if batches is None else batches)
-
-        samples = [
-            Sample(name, cells[:HEAD_ROWS].combine_chunks(), name in categories, values)
-            for name, cells in zip(whole.column_names, whole.columns, strict=True)
-        ]
-        found = {sample.name: _infer(sample) for sample in samples}
+        rest = batches or whole.to_batches
+        heads = {name: whole[name][:HEAD_ROWS].combine_chunks() for name in whole.column_names}
+        heads |= first_values([name for name in heads if is_empty(heads[name])], rest)
+        few = batches is None and len(whole) < FEW_ROWS
+        found = {
+            name: _infer(Sample(name, head, name in declared, few, rest))
+            for name, head in heads.items()
+        }
         return cls(
             [column for column in found.values() if isinstance(column, Column)],
             {name: why for name, why in found.items() if isinstance(why, str)},
@@ -68,11 +69,17 @@ class Features:
 
     @cached_property
     def names(self) -> list[str]:
+        """Of the features that go by position."""
         return [name for column in self.columns for name in column.features]
+
+    @property
+    def readings(self) -> dict[str, str]:
+        """How each column is read."""
+        return {column.name: column.reading for column in self.columns}
 
     def encode(self, table: Any) -> Events:
         """Columns are found by name."""
-        whole = _as_table(table)
+        whole = as_table(table)
         if not self.columns:
             raise ValueError(f"no column can be a feature; left out: {self.left_out!r:.300}")
         if absent := {column.name for column in self.columns} - set(whole.column_names):
@@ -105,16 +112,6 @@ class Features:
         return Events(as_plain(X, np.float32), as_named(fields))
 
 
-def _as_table(table: Any) -> pa.Table:
-    """Without a pandas index, which Arrow would make a column of."""
-    return pa.table(table.reset_index(drop=True) if hasattr(table, "iloc") else table)
-
-
 def _infer(sample: Sample) -> Column | str:
-    reasons = []
-    for kind in COLUMN_KINDS.values():
-        found = kind.infer(sample)
-        if isinstance(found, Column):
-            return found
-        reasons.append(found)
-    return next(filter(None, reasons), sample.content)
+    found = (kind.infer(sample) for kind in COLUMN_KINDS.values())
+    return next(filter(None, found), sample.content)

@@ -11,104 +11,139 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from learners.features import cells
+from learners.features.cells import matches, share
+from learners.features.lists import LIST, written_lists
 
-MAX_CATEGORIES = 100
+HEAD_ROWS = 10_000
+NEARLY_ALL = 0.95
 
-ID_NAME = re.compile(
-    r"[a-z]I[dD]$|(?i:(^|[\W_])(id|uuid|guid)$"
-    r"|^(index|key|row([ _]?num(ber)?)?|n[or]\.?|#|unnamed: 0|__index_level_0__)$)"
+# The first sort of name says that a column numbers the rows; the second may be a customer's.
+OWN_ID = re.compile(
+    r"(?i)^((event|row|record|request|message|transaction|order|sample|case|ticket)?[\W_]?"
+    r"(id|uuid|guid)|index|key|row([ _]?num(ber)?)?|n[or]\.?|#|unnamed: 0|__index_level_0__"
+    r"|column \d+)$"
 )
-TIME_NAME = re.compile(r"(?i)^(time|ts)$|(^|[\W_])(date|datetime|timestamp)($|[\W_])|_at$")
-DATE = (
-    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)|\d\d?:\d\d"
-    r"|\d\d?[ -]\pL{3,9}\.?[ -]\d{2,4}|\pL{3,9}\.? \d\d?,? \d{4})($|[ T:,])"
-)
+ANY_ID = re.compile(r"[a-z]I[dD]$|(?i:[\W_](id|uuid|guid)$)")
 
-type Content = Literal["numbers", "text", "lists", "dates", "ids", "bytes"]
+# Wider than what is read: a column of prices or percentages is refused, not taken for text.
+_GROUPED = r"\d{1,3}([,' \xa0\x{202f}]\d{3})+(\.\d*)?|\d{1,3}([.' \xa0\x{202f}]\d{3})+(,\d*)?"
+AMOUNT = rf"^[-+−($€£¥ ]*(inf|(\d+[.,]?\d*|[.,]\d+|{_GROUPED})(e[-+]?\d+)?)[-)%$€£ ]*$"  # noqa: RUF001
+
+type Batches = Callable[[], Iterable[pa.RecordBatch]]
+type Content = Literal["numbers", "codes", "text", "times", "lists", "ids", "bytes", "empty"]
 
 
 @dataclass
 class Sample:
     name: str
     head: pa.Array
-    """The first rows' cells."""
+    """The first rows' cells, or else the first that have a value."""
     declared: bool
     """The user says that it is a category."""
-    search: Callable[[], dict[str, set[str]]]
-    """Gives the values of every column of text, from one pass over the whole table."""
+    few: bool
+    """More rows are to come, and these are too few to show that values never repeat."""
+    batches: Batches
+    """The whole table, which is slow to read."""
 
     @cached_property
     def values(self) -> pa.Array:
-        """The first rows' cells that are not null."""
-        is_coded = pa.types.is_dictionary(self.head.type)
-        return (cells.as_text(self.head) if is_coded else self.head).drop_null()
+        """The cells that have a value. Text is trimmed."""
+        head = self.head.dictionary_decode() if self._is_coded else self.head
+        return (cells.as_text(head) if cells.is_text(head.type) else head).drop_null()
 
-    @property
-    def distinct(self) -> set[str]:
-        """Of text: all of its values, or else just over MAX_CATEGORIES of them."""
-        return self.search()[self.name]
+    @cached_property
+    def written(self) -> pa.Array:
+        """The values as text, without the words that stand for a missing one."""
+        return cells.number_text(self.values).drop_null()
+
+    @cached_property
+    def lists(self) -> pa.Array:
+        return written_lists(self.written) if cells.is_text(self.values.type) else self.values
 
     @cached_property
     def content(self) -> Content:
-        name, values, kind = self.name, self.values, self.values.type
-        if self.declared or not len(values) or pa.types.is_boolean(kind):
-            return "text"
+        values, kind = self.values, self.values.type
+        if self.declared:
+            return "codes"
+        if not len(values):
+            return "empty"
         if pa.types.is_temporal(kind):
-            return "dates"
+            return "times"
         if pa.types.is_nested(kind):
             return "lists"
-        if cells.is_bytes(kind):
+        if cells.is_bytes(kind) or isinstance(kind, pa.BaseExtensionType):
             return "bytes"
-        if cells.try_numbers(values) is None:
-            values = cells.without_missing(cells.as_text(values)).drop_null()
-            if len(values) and _share(pc.match_substring_regex(values, DATE)) > 0.5:
-                return "dates"
-            if not are_numbers(values):
-                return "ids" if ID_NAME.search(name) and all_differ(values) else "text"
-        if (ID_NAME.search(name) or cells.NO_NAME.fullmatch(name)) and _are_ids(values):
+        numeric = cells.try_numbers(values[:50]) is not None and cells.try_numbers(values)
+        if not numeric and not len(self.written):
+            return "empty"
+        if not numeric and not are_numbers(self.written):
+            if share(matches(self.written, LIST)) >= NEARLY_ALL:
+                return "lists"
+            return "ids" if self._never_repeats() else "text"
+        if self._never_repeats() and are_whole(values):
             return "ids"
-        return "dates" if TIME_NAME.search(name) and _are_times(values) else "numbers"
+        return "codes" if self._is_coded or self._are_codes() else "numbers"
+
+    @property
+    def _is_coded(self) -> bool:
+        return bool(pa.types.is_dictionary(self.head.type))
+
+    def _never_repeats(self) -> bool:
+        """Whether it is named like an id, and each row has its own."""
+        own = OWN_ID.match(self.name)
+        if not own and (self.few or not ANY_ID.search(self.name)):
+            return False
+        return len(self.values.unique()) > (0.9 if own else 0.99) * len(self.values)
+
+    def _are_codes(self) -> bool:
+        """Whole numbers that a double would change: with leading zeros, or too many digits."""
+        if pa.types.is_integer(self.values.type):
+            return bool(np.abs(cells.as_numbers(self.values)).max() > 2**53)
+        if not cells.is_text(self.values.type):
+            return False
+        text = self.values.unique()
+        return bool(matches(text, r"^(0\d+|-?\d{16,})$").true_count) and are_whole(
+            text, exactly=True
+        )
 
 
-def search(names: list[str], batches: Iterable[pa.RecordBatch]) -> dict[str, set[str]]:
-    """Each column's values, until there are too many. A category may first appear anywhere."""
-    values: dict[str, set[str]] = {name: set() for name in names}
-    for batch in batches:
+def is_empty(column: pa.Array) -> bool:
+    return not len(_filled(column[:8])) and not len(_filled(column))
+
+
+def first_values(names: list[str], batches: Batches) -> dict[str, pa.Array]:
+    """Each column's first values, wherever they are. One pass serves all the columns."""
+    found: dict[str, list[pa.Array]] = {name: [] for name in names}
+    for batch in batches() if names else ():
         for name in names:
-            if not pa.types.is_nested(batch[name].type):
-                distinct = cells.as_categories(cells.spelled(batch[name].unique()))
-                values[name].update(distinct.drop_null().to_pylist())
-        if not (names := [name for name in names if len(values[name]) <= MAX_CATEGORIES]):
+            parts, filled = found[name], _filled(batch[name])
+            if len(filled) and (not parts or parts[0].type == filled.type):
+                parts.append(filled)
+        if not (names := [name for name in names if sum(map(len, found[name])) < HEAD_ROWS / 10]):
             break
-    return values
+    return {name: pa.concat_arrays(parts) for name, parts in found.items() if parts}
+
+
+def _filled(column: pa.Array) -> pa.Array:
+    if cells.is_text(column.type):
+        return column.filter(cells.without_missing(cells.as_text(column)).is_valid())
+    return column.drop_null()
 
 
 def are_numbers(text: pa.Array) -> bool:
-    """Numbers with a few mistakes count. A scale such as 2, 3, 4, "more" does not."""
-    if not len(text):
+    """Numbers with a few mistakes count. A scale such as 2, 3, "more" does not, nor do codes
+    of which only some look like numbers, such as 85123, 85123A or 10.0.0.1."""
+    numbers = matches(text, AMOUNT)
+    if share(numbers) <= 0.5:
         return False
-    numbers = pc.match_substring_regex(text, cells.NUMBER_LIKE)
-    words = len(text) - numbers.true_count
-    scale = words >= max(3, len(text) / 20) and len(text.unique()) <= 10
-    return _share(numbers) > 0.5 and not scale
+    others = text.filter(pc.invert(numbers))
+    many = len(others) >= max(3, len(text) / 20)
+    if matches(others.unique(), r"\d").true_count >= 3:
+        return not many and not are_whole(text.filter(numbers), exactly=True)
+    return not (many and len(text.unique()) <= 10)
 
 
-def all_differ(values: pa.Array) -> bool:
-    return len(values.unique()) > 0.9 * len(values)
-
-
-def _are_ids(values: pa.Array) -> bool:
-    whole = pc.match_substring_regex(cells.as_text(values), r"^\d+(\.0)?$")
-    return _share(whole) == 1 and len(values.unique()) > min(len(values) / 2, MAX_CATEGORIES)
-
-
-def _are_times(values: pa.Array) -> bool:
-    """Whether all are a spreadsheet's day numbers, or yyyymmdd, or epoch times."""
-    if (found := cells.try_numbers(values)) is None:
-        return False
-    numbers = np.asarray(found)
-    return bool(np.all((numbers > 25_000) & (numbers < 70_000) | (numbers > 19e6)))
-
-
-def _share(mask: pa.Array) -> float:
-    return float(mask.true_count / len(mask))
+def are_whole(values: pa.Array, exactly: bool = False) -> bool:
+    """Unless `exactly`, 7.0 is whole too."""
+    pattern = r"^-?\d+$" if exactly else r"^-?\d+(\.0)?$"
+    return not matches(cells.number_text(values), pattern).false_count

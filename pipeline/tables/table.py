@@ -179,7 +179,7 @@ def open_table(
 def _infer(
     source: Source, head: dict[str, pa.Array], categories: set[str], ignored: dict[str, str]
 ) -> Features:
-    found = Features.infer(head, categories, (batch for batch, _ in _filled_rows(source)))
+    found = Features.infer(head, categories, lambda: (batch for batch, _ in _filled_rows(source)))
     left_out = ignored | {
         name: why
         for name, why in found.left_out.items()

@@ -1,4 +1,4 @@
-"""One of a few values, as one 0-or-1 feature for each. Any other value is 0 in all."""
+"""One value of any number of them: a shop, a customer, a colour."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,53 +10,51 @@ import pyarrow.compute as pc
 
 from learners.features.cells import as_categories, spelled
 from learners.features.column import Column
-from learners.features.sample import MAX_CATEGORIES, Sample, all_differ
+from learners.features.sample import Sample
 from learners.kernels.arrays import Array
-
-FEW_ROWS = 20  # with fewer, values that all differ prove nothing
 
 
 @dataclass(frozen=True)
 class Category(Column):
-    values: tuple[str, ...]
+    values: tuple[str, ...] | None = None
+    """If they are listed, each is a 0-or-1 feature, and any other value is 0 in all."""
     exact: bool = False
     """Compare the text as it is, so that padding makes another value, and "" is not missing."""
 
     def __post_init__(self) -> None:
+        if self.values is None:
+            return
         if not self.values or len(self._listed.unique().drop_null()) < len(self.values):
             raise ValueError(f"{self.name!r} needs values, and none blank or listed twice")
 
     @classmethod
-    def infer(cls, sample: Sample) -> Self | str | None:
-        if sample.content != "text":
-            return None
-        name, values = sample.name, sample.distinct
-        if not values:
-            return "empty"
-        if len(values) > MAX_CATEGORIES:
-            if sample.declared:
-                raise ValueError(f"column {name!r} has more than {MAX_CATEGORIES} categories")
-            return f"text with over {MAX_CATEGORIES} different values"
-        if not sample.declared and len(values) == 1 and len(sample.values) == len(sample.head):
-            return "the same in every row"
-        if not sample.declared and len(values) >= FEW_ROWS and all_differ(sample.values):
-            return "text that never repeats"
-        return cls(name, tuple(sorted(values)))
+    def infer(cls, sample: Sample) -> Self | None:
+        return cls(sample.name) if sample.content in ("text", "codes") else None
+
+    @property
+    def field(self) -> str | None:
+        return None if self.values else "categories"
+
+    def entries(self, cells: pa.Array) -> pa.Array:
+        if pa.types.is_dictionary(cells.type):
+            return self.entries(cells.dictionary).take(cells.indices)
+        return self._tidy(_codes(cells) if pa.types.is_floating(cells.type) else spelled(cells))
 
     @property
     def features(self) -> list[str]:
-        return [f"{self.name}={value}" for value in self.values]
+        return [f"{self.name}={value}" for value in self.values or ()]
 
     def numbers(self, cells: pa.Array) -> Array:
         text = self._tidy(spelled(cells))
         codes = pc.index_in(text, self._listed).fill_null(-1).to_numpy()
-        block: Array = (codes[:, None] == np.arange(len(self.values))).astype(np.float32)
+        block: Array = (codes[:, None] == np.arange(len(self._listed))).astype(np.float32)
         if text.null_count:
             block[text.is_null().to_numpy(zero_copy_only=False)] = np.nan
         return block
 
-    def __str__(self) -> str:
-        return f"{self.name} ({len(self.values)} categories)"
+    @property
+    def reading(self) -> str:
+        return f"{len(self.values)} categories" if self.values else "category"
 
     @cached_property
     def _listed(self) -> pa.Array:
@@ -64,3 +62,11 @@ class Category(Column):
 
     def _tidy(self, text: pa.Array) -> pa.Array:
         return text if self.exact else as_categories(text)
+
+
+def _codes(floats: pa.Array) -> pa.Array:
+    """One gap makes floats of a frame's whole numbers. They must remain the same codes."""
+    floats = floats.cast(pa.float64())
+    whole = pc.and_(pc.equal(pc.floor(floats), floats), pc.less(pc.abs(floats), 2.0**63))
+    text = pc.if_else(whole, spelled(floats.cast(pa.int64(), safe=False)), spelled(floats))
+    return pc.if_else(pc.is_nan(floats), None, text)

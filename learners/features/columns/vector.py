@@ -6,11 +6,23 @@ from typing import Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from learners.features.cells import BadCells, as_numbers, as_text, refuse, refuse_type, try_numbers
+from learners.features.cells import (
+    BadCells,
+    as_numbers,
+    as_text,
+    is_text,
+    refuse,
+    refuse_type,
+    try_numbers,
+)
 from learners.features.column import Column
+from learners.features.lists import LIST, is_flat_list, written_lists
 from learners.features.matrix import MAX_FEATURES
-from learners.features.sample import Sample, are_numbers
+from learners.features.sample import Sample, are_numbers, are_whole
 from learners.kernels.arrays import Array
+
+# Whole numbers are tags, unless nearly all lists have one length, or the only list is long.
+USUAL, FEW_TAGS = 0.9, 15
 
 
 @dataclass(frozen=True)
@@ -23,12 +35,15 @@ class Vector(Column):
 
     @classmethod
     def infer(cls, sample: Sample) -> Self | str | None:
-        if sample.content != "lists":
+        if sample.content != "lists" or not is_flat_list(sample.lists.type):
             return None
-        items = sample.values.flatten() if _is_flat_list(sample.values.type) else ()
+        items, lengths = sample.lists.flatten(), pc.list_value_length(sample.lists)
         if not len(items) or (try_numbers(items) is None and not are_numbers(as_text(items))):
-            return "not a list of numbers"
-        width = pc.mode(pc.list_value_length(sample.values))[0]["mode"].as_py()
+            return None
+        width, count = pc.mode(lengths)[0].as_py().values()
+        varies = count < USUAL * len(lengths) or (len(lengths) == 1 and width <= FEW_TAGS)
+        if (varies or not width) and not pa.types.is_floating(items.type) and are_whole(items):
+            return None
         return cls(sample.name, width) if width else "mostly empty lists"
 
     @property
@@ -36,7 +51,10 @@ class Vector(Column):
         return [f"{self.name}[{i}]" for i in range(self.width)]
 
     def numbers(self, cells: pa.Array) -> Array:
-        if not _is_flat_list(cells.type):
+        if is_text(cells.type):
+            refuse(pc.invert(pc.match_substring_regex(cells, LIST)), cells, "is not a list")
+            cells = written_lists(cells)
+        if not is_flat_list(cells.type):
             refuse_type(cells, "is not a list of numbers")
         lengths = pc.list_value_length(cells)
         refuse(pc.not_equal(lengths, self.width), lengths, f"is its length, not {self.width}")
@@ -46,10 +64,6 @@ class Vector(Column):
             bad.rows = bad.rows // self.width
             raise
 
-    def __str__(self) -> str:
-        return f"{self.name} ({self.width} numbers)"
-
-
-def _is_flat_list(kind: pa.DataType) -> bool:
-    is_list = pa.types.is_nested(kind) and hasattr(kind, "value_type")
-    return bool(is_list and not pa.types.is_nested(kind.value_type))
+    @property
+    def reading(self) -> str:
+        return f"{self.width} numbers"

@@ -1,0 +1,34 @@
+"""Free text. It differs from a category in that a text model embeds it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import pyarrow as pa
+
+from learners.features.cells import as_text, matches, share, spelled
+from learners.features.column import Column
+from learners.features.sample import Sample
+from learners.features.values import TEXT_WORDS
+
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"  # scripts with no space between words
+PHRASE = rf"(\S+\s+){{{TEXT_WORDS - 1}}}\S|{UNSPACED}{{{2 * TEXT_WORDS}}}"
+FEW_VALUES, OFTEN = 50, 10
+
+
+@dataclass(frozen=True)
+class Text(Column):
+    @classmethod
+    def infer(cls, sample: Sample) -> Self | None:
+        """A third of its different values are phrases, and not a few that often repeat."""
+        if sample.content != "text":
+            return None
+        distinct = sample.values.unique()
+        repeats = len(distinct) <= min(FEW_VALUES, len(sample.values) / OFTEN)
+        return None if repeats or share(matches(distinct, PHRASE)) < 1 / 3 else cls(sample.name)
+
+    @property
+    def field(self) -> str:
+        return "texts"
+
+    def entries(self, cells: pa.Array) -> pa.Array:
+        return as_text(spelled(cells))
