@@ -22,8 +22,10 @@ if TYPE_CHECKING:
     from learners.features.events import FIELDS as FIELDS
     from learners.features.events import Events as Events
     from learners.features.events import as_map as as_map
-    from learners.features.frames import as_column as as_column
+    from learners.features.events import position_name as position_name
+    from learners.features.frames import as_table as as_table
     from learners.features.layout import Features as Features
+    from learners.features.leaks import leaking_columns as leaking_columns
     from learners.features.packing import Packed as Packed
     from learners.features.packing import pack as pack
     from learners.features.packing import unpack as unpack
@@ -71,17 +73,19 @@ _MODULES = {
     "STRATEGIES": "queries.budget",
     "Step": "active",
     "TextModel": "encoder.text",
-    "as_column": "features.frames",
     "as_map": "features.events",
+    "as_table": "features.frames",
     "cells": "features",
     "column_of": "features.columns",
     "compiler": "kernels.compiler",
     "fit_encoder": "encoder.training",
+    "leaking_columns": "features.leaks",
     "load": "loading",
     "named_values": "features.values",
     "open_encoder": "encoder",
     "open_text_model": "encoder.text",
     "pack": "features.packing",
+    "position_name": "features.events",
     "unpack": "features.packing",
 }
 

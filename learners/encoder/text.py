@@ -40,6 +40,10 @@ class TextModel:
     def __call__(self, text: str) -> bytes:
         return self._cached(text.strip()[:MAX_CHARACTERS])
 
+    def forget(self) -> None:
+        """Drops the recent texts, which are kept so that a repeat is not embedded again."""
+        self._cached.cache_clear()
+
     def _embed(self, text: str) -> bytes:
         """One text at a time: a quantised model scales by its whole batch."""
         valid = text.encode(errors="replace").decode()

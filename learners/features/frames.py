@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,10 @@ def as_table(table: Any) -> pa.Table:
     {'7': ['1', 'a'], 'shop.size': [2, None]}
     """
     if isinstance(table, list):
-        keys = dict.fromkeys(key for row in table for key in row)
+        keys = dict.fromkeys(chain.from_iterable(table))
         table = {key: [row.get(key) for row in table] for key in keys}
     if hasattr(table, "iloc") or isinstance(table, Mapping):
-        names, columns = [str(name) for name in table], [as_column(c) for _, c in table.items()]
+        names, columns = [str(name) for name in table], [_as_column(c) for _, c in table.items()]
         table = pa.table(columns, names)
     whole = table if isinstance(table, pa.Table) else pa.table(table)
     while any(map(pa.types.is_struct, whole.schema.types)):
@@ -34,7 +35,7 @@ def as_table(table: Any) -> pa.Table:
     return whole.cast(pa.schema(zip(names, kinds, strict=True)))
 
 
-def as_column(values: Any) -> pa.Array | pa.ChunkedArray:
+def _as_column(values: Any) -> pa.Array | pa.ChunkedArray:
     """Values of mixed types become text, as in a CSV file."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values

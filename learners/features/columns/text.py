@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from learners.features.cells import as_text, matches, share, spelled
 from learners.features.column import Column
@@ -13,6 +14,7 @@ from learners.features.values import TEXT_WORDS
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"  # scripts with no space between words
 PHRASE = rf"(\S+\s+){{{TEXT_WORDS - 1}}}\S|{UNSPACED}{{{2 * TEXT_WORDS}}}"
 FEW_VALUES, OFTEN = 50, 10
+MAX_CHARACTERS = 10_000  # so that one long text does not take its event over the limit of bytes
 
 
 @dataclass(frozen=True)
@@ -31,4 +33,4 @@ class Text(Column):
         return "texts"
 
     def entries(self, cells: pa.Array) -> pa.Array:
-        return as_text(spelled(cells))
+        return pc.utf8_slice_codeunits(as_text(spelled(cells)), 0, MAX_CHARACTERS)
