@@ -11,7 +11,7 @@ from learners.kernels.arrays import Array
 
 FEWEST_ROWS = 20  # outside the commonest class; fewer may be told apart by chance
 TOLERATED = 0.01  # of the mistakes that always guessing the commonest class makes
-STRETCHES = 12  # for each class. A column that needs more is an id, such as a shop, not a label
+STRETCHES = 6  # for each class. A column that needs more is an id, such as a shop, not a label
 SCREENED = 2000  # rows on which a column must do fairly well to be tried on all
 
 

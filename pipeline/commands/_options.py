@@ -108,6 +108,10 @@ labelled = together(
     ),
 )
 
+text_model = click.option(
+    "--text-model", metavar="NAME", help="Embed free text with this model: a hub name or a folder."
+)
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
 
 COMPARING = ("learners", "budgets", "strategies", "seed", "seeds", "report", "predictions")

@@ -20,6 +20,7 @@ DEFAULT_EVENTS = 50_000
 @click.option("--seed", default=0, type=click.IntRange(min=0))
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 @click.option("--serve", is_flag=True, help="Stream digits for you to label, until Ctrl-C.")
+@options.text_model
 @options.reading
 def command(
     data: Path | None,
@@ -32,6 +33,7 @@ def command(
     seed: int,
     as_json: bool,
     serve: bool,
+    text_model: str | None,
     **reading: Any,
 ) -> None:
     """Run the whole pipeline on an embedded broker; no Kafka is needed."""
@@ -40,32 +42,37 @@ def command(
     if not data and any(map(options.was_given, reading)):
         raise ValueError("--ignore, --category, --decimal and --encoding need a table: give --data")
     if serve:
-        if data or events or as_json:
-            raise ValueError("--serve streams digits without end: no --data, --events or --json")
+        if data or events or as_json or text_model:
+            raise ValueError(
+                "--serve streams digits without end: no --data, --events, --json or --text-model"
+            )
         _serve(learner, budget or "1/100", seed)
         return
 
     from pipeline.settings import Settings
 
     budget = budget or "1/500"
-    settings = Settings.of(learner={"kind": learner, "seed": seed}, queries={"budget": budget})
+    settings = Settings.of(
+        features={"text_model": text_model},
+        learner={"kind": learner, "seed": seed},
+        queries={"budget": budget},
+    )
 
     from rich.console import Console
 
-    from pipeline.demo import show
-    from pipeline.demo.drift import drifting_stream
+    from pipeline.demo import orders, show
     from pipeline.demo.world import World
-    from pipeline.tables import open_table
+    from pipeline.tables import open_table, summary
     from pipeline.tables.selection import between
 
     if data:
         table = open_table(data, target=target, **reading)
-        show.console.print(table.summary)
         total = min(rows := table.count(), events or rows)
-        chunks = between(table, 0, total)
+        layout, chunks = table.layout, between(table, 0, total)
     else:
         total = events or DEFAULT_EVENTS
-        chunks = drifting_stream(total, seed)
+        layout, chunks = orders.LAYOUT, orders.stream(total, seed)
+    click.echo(summary.described(layout), err=True)
 
     group = show.prepare(settings)
     world = World(group, labelled, delay, seed)
@@ -73,7 +80,8 @@ def command(
     tally = world.tally
     if as_json:
         names = "events", "predictions", "labels_joined", "queries", "answers", "accuracy"
-        click.echo(json.dumps({name: getattr(tally, name) for name in names}))
+        figures = {name: getattr(tally, name) for name in (*names, "rare_class")}
+        click.echo(json.dumps(figures | summary.as_figures(layout)))
     else:
         Console().print(show.summary(tally, settings))
 

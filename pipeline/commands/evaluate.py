@@ -22,6 +22,7 @@ COUNT = click.IntRange(1)
 @click.option("--shuffle", is_flag=True, help="Stream in random order; this takes memory.")
 @click.option("--hold-out", metavar="N|FILE", help="Score the final model on the last N rows.")
 @click.option("--encoder", type=options.EXISTING_FILE, help="A file from `weakstream fit-encoder`.")
+@options.text_model
 @options.comparing
 @options.reading
 def command(file: Path, target: str, **given: Any) -> None:
@@ -34,12 +35,16 @@ def command(file: Path, target: str, **given: Any) -> None:
     from pipeline.simulation.evaluation import Simulation
     from pipeline.simulation.labelling import Labelling
     from pipeline.simulation.reports.request import Request
-    from pipeline.tables import open_table
+    from pipeline.tables import open_table, summary
 
     request = Request.of(given)
     if request.strategies and not request.budgets:
         raise click.BadParameter("it needs a --budget, such as 1/500", param_hint="--strategy")
-    base = Settings.of(learner={"encoder": given["encoder"]}, queries={"budget": "0/1"})
+    base = Settings.of(
+        features={"text_model": given["text_model"]},
+        learner={"encoder": given["encoder"]},
+        queries={"budget": "0/1"},
+    )
     contenders = request.contenders(base, list(map(options.rows, given["windows"])))
     delay = options.label_delay(given["delay"], options.rows)
     labelling = Labelling(given["labelled"], given["warm_up"], delay, given["batch"])
@@ -55,4 +60,5 @@ def command(file: Path, target: str, **given: Any) -> None:
             hold_out, target, like=table, decimal=given["decimal"], encoding=given["encoding"]
         )
     simulation = Simulation(table, labelling, annotating, given["rows"], given["shuffle"], hold_out)
-    request.carry_out(simulation.run, contenders, file, table.summary, simulation.rows)
+    findings = summary.as_figures(table.layout) | {"leaks": simulation.leaks()}
+    request.carry_out(simulation.run, contenders, file, table.summary, simulation.rows, findings)

@@ -55,10 +55,14 @@ def command(
     from rich.progress import Progress
 
     from learners import fit_encoder, open_encoder
-    from pipeline.tables import open_table
+    from pipeline.tables import open_table, summary
 
     table = open_table(file, ignore=[*ignore, *([target] if target else [])], **reading)
     click.echo(table.summary, err=True)
+    if not table.features:
+        raise Refusal(
+            "an encoder takes numbers, and the table has none; for text, use --text-model"
+        )
     with Progress(console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("Reading", total=None)
         X = _sample(table, rows, seed)
@@ -77,7 +81,8 @@ def command(
     identity = open_encoder(out).identity
     if as_json:
         shape = {"rows": len(X), "features": X.shape[1], "dimensions": dimensions}
-        click.echo(json.dumps({"encoder": str(out), "identity": identity} | shape))
+        about = {"encoder": str(out), "identity": identity} | shape
+        click.echo(json.dumps(about | summary.as_figures(table.layout)))
     else:
         click.echo(f"Wrote encoder {identity} to {out}: {X.shape[1]} features to {dimensions}.")
 

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 @click.option("--id", metavar="COLUMN", help="The events' ids; by default a column named id.")
 @click.option("--time", metavar="COLUMN", help="The events' times; by default, now.")
 @click.option("--stream", metavar="COLUMN", help="The tenant or machine of each event.")
-@click.option("--like", metavar="FILE", help="Encode the features as for this table.")
+@click.option("--like", metavar="FILE", help="Read the columns as in this table.")
 @options.reading
 @click.option(
     "--to",
@@ -78,8 +78,9 @@ def _send_records(file: Path, settings: Settings, role: str, rate: float | None)
 
 def _send_table(file: Path, settings: Settings, given: dict[str, Any]) -> dict[str, int]:
     from pipeline.kafka.sender import send
+    from pipeline.sending.names import in_named_order, with_listed_values
     from pipeline.sending.parcels import encoded, require_our_format
-    from pipeline.sending.table import TableFeed, in_named_order
+    from pipeline.sending.table import TableFeed
     from pipeline.settings import milliseconds
     from pipeline.simulation.labelling import Labelling
     from pipeline.tables import open_table
@@ -97,6 +98,7 @@ def _send_table(file: Path, settings: Settings, given: dict[str, Any]) -> dict[s
     reading["like"] = open_table(given["like"], **reading) if given["like"] else None
     table = open_table(file, **reading)
     table.take_own_ids()
+    table.layout = with_listed_values(table.layout, settings)
     click.echo(table.summary, err=True)
 
     chunks = in_named_order(between(table, 0, given["rows"]), table.features, settings)

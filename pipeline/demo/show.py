@@ -10,8 +10,10 @@ from threading import Event
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
+from rich.text import Text
 
 from pipeline import process
+from pipeline.console import printable
 from pipeline.demo.world import Tally, World
 from pipeline.errors import Refusal
 from pipeline.kafka.embedded import EmbeddedGroup
@@ -81,4 +83,9 @@ def summary(tally: Tally, settings: Settings) -> Table:
     table.add_row("Queries", f"{tally.queries:,}", f"on a budget of {settings.queries.budget}")
     table.add_row("Answers", f"{tally.answers:,}", "from a simulated annotator")
     table.add_row("Accuracy", f"{tally.accuracy:.1%}", "of predictions made before their label")
+    if rare := tally.rare_class:
+        name = printable(rare["name"])
+        found = Text(f"of the {rare['events']:,} events of the rarest class, {name}")
+        table.add_row("Rare found", f"{rare['recall']:.1%}", found)
+        table.add_row("Rare right", f"{rare['precision']:.1%}", Text(f"of the guesses of {name}"))
     return table

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from typing import Any
 
@@ -13,7 +13,7 @@ from pipeline.clock import now_ms
 from pipeline.kafka import clients
 from pipeline.kafka.group import Group
 from pipeline.records import formats
-from pipeline.records.mapped import feature_lists
+from pipeline.records.mapped import event_columns
 from pipeline.settings import DAY
 from pipeline.simulation.annotator import Annotator
 from pipeline.tables import Chunk
@@ -33,13 +33,28 @@ class Tally:
     queries: int = 0
     answers: int = 0
     dead_letters: int = 0
-    right: int = 0
-    scored: int = 0
+    outcomes: Counter[tuple[str, str | None]] = field(default_factory=Counter)
+    """How often each true class got each guess."""
 
     @property
     def accuracy(self) -> float:
         """Over every prediction whose true class is known; abstaining counts as wrong."""
-        return self.right / max(self.scored, 1)
+        right = sum(count for (truth, guess), count in self.outcomes.items() if truth == guess)
+        return right / max(self.outcomes.total(), 1)
+
+    @property
+    def rare_class(self) -> dict[str, Any] | None:
+        """How well the class with the fewest events is found."""
+        truths, guesses = Counter[str](), Counter[str | None]()
+        for (truth, guess), count in self.outcomes.items():
+            truths[truth] += count
+            guesses[guess] += count
+        if len(truths) < 2:
+            return None
+        name, events = truths.most_common()[-1]
+        found = self.outcomes[name, name]
+        shares = {"recall": found / events, "precision": found / max(guesses[name], 1)}
+        return {"name": name, "events": events} | shares
 
 
 class World:
@@ -63,7 +78,7 @@ class World:
     def play(self, chunks: Iterable[Chunk]) -> Iterator[None]:
         """Sends the stream no faster than it is predicted. Yields often, until all is settled."""
         for chunk in chunks:
-            room = min(MAX_IN_FLIGHT, MAX_IN_FLIGHT_BYTES // (chunk.X[:1].nbytes + 100))
+            room = min(MAX_IN_FLIGHT, MAX_IN_FLIGHT_BYTES // (_row_bytes(chunk) + 100))
             step = max(room // 3, 1)
             for start in range(0, len(chunk), step):
                 while self._unpredicted + step > room:
@@ -91,10 +106,8 @@ class World:
             if self._truths[number] is not None:
                 heappush(self._coming, (number + delay, number))
         self._send_labels(until=self.tally.events)
-        ids, times, features = numbers.astype(str), numbers + self._start, feature_lists(chunk.X)
-        self._produce(
-            "features", Record.FEATURE.columns(id=ids, timestamp=times, features=features)
-        )
+        keys = {"id": numbers.astype(str), "timestamp": numbers + self._start}
+        self._produce("features", Record.FEATURE.columns(**keys, **event_columns(chunk.events)))
 
     def _send_labels(self, until: float) -> None:
         labels = []
@@ -124,8 +137,7 @@ class World:
         ids, guesses = predictions["id"].to_pylist(), predictions["label"].to_pylist()
         for id_, guess in zip(ids, guesses, strict=True):
             if (truth := self._truths[int(id_)]) is not None:
-                self.tally.scored += 1
-                self.tally.right += guess == truth
+                self.tally.outcomes[truth, guess] += 1
 
     def _on_queries(self, queries: pa.RecordBatch) -> None:
         now = self._start + self.tally.events
@@ -145,3 +157,9 @@ class World:
         for metric in as_dicts(metrics):
             if metric["source"] == "join":
                 self.tally.labels_joined = int(metric["values"].get("labels_joined", 0))
+
+
+def _row_bytes(chunk: Chunk) -> int:
+    """Twice the mean of the named values, since a run of rows may be longer than most."""
+    named: int = 0 if chunk.named is None else 2 * chunk.named.nbytes // len(chunk)
+    return chunk.X[:1].nbytes + named

@@ -1,7 +1,6 @@
 """A table's rows as events and labels."""
 
 from collections.abc import Iterable, Iterator
-from copy import replace
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,34 +9,13 @@ import pyarrow as pa
 
 from learners import Array
 from pipeline.clock import now_ms
-from pipeline.errors import Refusal
-from pipeline.records.mapped import feature_lists
+from pipeline.records.mapped import event_columns
 from pipeline.sending.parcels import Pace
-from pipeline.settings import SECOND, Settings
+from pipeline.settings import SECOND
 from pipeline.simulation.labelling import Labeller, Labelling, Pending
 from pipeline.stages import batch as batches
 from pipeline.tables import Chunk
-from pipeline.tables.source import fold
 from schemas import Record
-
-
-def in_named_order(
-    chunks: Iterable[Chunk], features: list[str], settings: Settings
-) -> Iterator[Chunk]:
-    """If `features.names` lists the table's features, they are sent in that order."""
-    if (count := settings.features.count) not in (None, len(features)):
-        raise Refusal(f"the table has {len(features)} features, but the settings give {count}")
-    names = settings.features.names or []
-    if sorted(map(fold, features)) != sorted(map(fold, names)):
-        return iter(chunks)
-    order = np.empty(len(names), np.intp)
-    order[_alphabetical(names)] = _alphabetical(features)
-    return (replace(chunk, X=chunk.X[:, order]) for chunk in chunks)
-
-
-def _alphabetical(names: list[str]) -> list[int]:
-    """Their places. Letter case decides only between names that differ in nothing else."""
-    return sorted(range(len(names)), key=lambda place: (fold(names[place]), names[place]))
 
 
 @dataclass(frozen=True)
@@ -90,6 +68,4 @@ def _events(chunk: Chunk, times: Array, rows: Array, prefix: str) -> pa.RecordBa
     """Made-up ids differ from one sending to the next, or new rows would pass for repeats."""
     ids = [f"{prefix}-{row + 1}" for row in rows.tolist()] if chunk.ids is None else chunk.ids
     streams = {} if chunk.streams is None else {"stream": chunk.streams}
-    return Record.FEATURE.columns(
-        id=ids, timestamp=times, features=feature_lists(chunk.X), **streams
-    )
+    return Record.FEATURE.columns(id=ids, timestamp=times, **event_columns(chunk.events), **streams)

@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from learners import leaking_columns
 from pipeline.limits import MAX_FEATURES
-from pipeline.records.mapped import feature_lists
+from pipeline.records.mapped import event_columns
 from pipeline.settings import Settings
 from pipeline.simulation.annotator import Annotator
 from pipeline.simulation.answer_key import Annotating, AnswerKey
@@ -19,6 +20,8 @@ from pipeline.simulation.metrics import NONE, Confusion
 from pipeline.simulation.trial import Result, Trial, Watcher
 from pipeline.tables import Chunk, Table, selection
 from schemas import Record
+
+LEAK_ROWS, LEAK_CELLS = 20_000, 1_000_000  # how much of a table is searched for leaks
 
 
 @dataclass
@@ -47,6 +50,14 @@ class Simulation:
     def rows(self) -> int | None:
         """How many will be streamed, as far as is known."""
         return min(filter(None, (self._end, self.table.rows, self.limit)), default=None)
+
+    def leaks(self) -> dict[str, str]:
+        """The columns that give the label away in the first rows, and how each does."""
+        rows = min(
+            LEAK_ROWS, LEAK_CELLS // max(len(self.table.features), 1), self.rows or LEAK_ROWS
+        )
+        head = Chunk.joined(list(selection.between(self.table, 0, rows)))
+        return leaking_columns(head.events, self.table.features, head.labels)
 
     def run(self, settings: Settings, window: int | None, watcher: Watcher) -> Result:
         """`window` is in rows; by default it is long enough for every label."""
@@ -82,7 +93,7 @@ class Simulation:
         own = selection.between(self.table, self._end or 0, None)
         for chunk in self.hold_out if isinstance(self.hold_out, Table) else own:
             truth = classes.number(chunk.labels)
-            guesses = classes.number(pa.array(model.predict(chunk.X).tolist(), pa.string()))
+            guesses = classes.number(pa.array(model.predict(chunk.events).tolist(), pa.string()))
             confusion.add(truth[truth != NONE], guesses[truth != NONE])
         return confusion
 
@@ -104,7 +115,7 @@ class _Stream:
         first, result = self._fed, self._result
         rows = np.arange(first, first + len(chunk))
         ids = pa.array(rows).cast(pa.string())
-        events = Record.FEATURE.columns(id=ids, timestamp=rows, features=feature_lists(chunk.X))
+        events = Record.FEATURE.columns(id=ids, timestamp=rows, **event_columns(chunk.events))
         truth = result.classes.number(chunk.labels)
         if len(result.classes.names) > (limit := result.settings.learner.max_classes):
             raise ValueError(f"there are over {limit} classes: is the target a measurement?")

@@ -18,9 +18,9 @@ class Decimals:
         self._file_marks = sum(self._marks.values(), Counter[str]())
 
     def note(self, name: str, later: pa.Array) -> bool:
-        """Takes cells of a column that has none in the first rows. Do they show its mark?"""
+        """Takes cells of a column that has none in the first rows. Is its mark settled?"""
         self._marks[name] = _marks_seen(later)
-        return bool(self._marks[name])
+        return bool(self._marks[name] or (len(later) and not cells.is_text(later.type)))
 
     def mark(self, name: str) -> str:
         if self._given:
@@ -48,7 +48,7 @@ def typed(column: pa.Array, decimal: str) -> pa.Array:
         return column
     if decimal == "." and (numbers := cells.try_numbers(column)) is not None:
         return numbers
-    text = cells.without_missing(cells.as_text(column))
+    text = cells.number_text(column)
     cause = "is not a number: correct it, or name the column in --category or --ignore"
     cells.refuse(pc.invert(spelled_with(text, decimal)), text, cause)
     bare = pc.replace_substring_regex(text, _thousands(decimal), "")

@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import batched, islice
+from itertools import batched
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,6 +15,8 @@ import pyarrow as pa
 from numpy.lib import format as npy
 from pydantic_core import from_json
 
+from learners import as_table
+from pipeline.limits import MAX_FEATURES
 from pipeline.tables.delimited import Delimited
 from pipeline.tables.source import BATCH_CELLS, Source, open_text
 
@@ -56,7 +58,7 @@ class Parquet(Source):
     def batches(self) -> Iterator[pa.RecordBatch]:
         size = min(max(BATCH_CELLS // self._file.metadata.num_columns, 256), 16_384)
         for batch in self._file.iter_batches(size, use_threads=False):
-            yield from pa.Table.from_batches([batch]).flatten().to_batches()
+            yield from as_table(batch).to_batches()
 
 
 def json_objects(path: Path) -> Iterator[dict[str, Any]]:
@@ -73,21 +75,23 @@ def json_objects(path: Path) -> Iterator[dict[str, Any]]:
 
 
 class JsonLines(Source):
-    """The first rows name the columns. A nested object's keys become `outer.inner`."""
+    """Each key is a column, wherever it first appears. A nested key becomes `outer.inner`."""
 
-    HEAD_ROWS = 10_000
     BATCH_ROWS = 2048
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        head = islice(self._rows(), self.HEAD_ROWS)
-        self._names = list(dict.fromkeys(name for row in head for name in row))
+        self._keys: dict[str, Any] = {}
+        for row in self._rows():
+            self._keys |= row
+            if len(self._keys) > MAX_FEATURES:
+                raise ValueError(f"it has over {MAX_FEATURES:,} keys; write such keys as a list")
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         for some in batched(self._rows(), self.BATCH_ROWS, strict=False):
-            yield pa.record_batch(
-                {name: _json_column([row.get(name) for row in some]) for name in self._names}
-            )
+            used, nulls = set[str]().union(*some), pa.nulls(len(some))
+            cells = {k: [row.get(k) for row in some] if k in used else nulls for k in self._keys}
+            yield from as_table(cells).to_batches()
 
     def _rows(self) -> Iterator[dict[str, Any]]:
         return map(_flat, json_objects(self.path))
@@ -99,22 +103,6 @@ def _flat(row: dict[str, Any]) -> dict[str, Any]:
     for outer in [name for name, value in row.items() if isinstance(value, dict)]:
         row |= {f"{outer}.{inner}": value for inner, value in _flat(row.pop(outer)).items()}
     return row
-
-
-def _json_column(values: list[Any]) -> pa.Array:
-    try:
-        return pa.array(values)
-    except pa.ArrowException, OverflowError:  # mixed types: treat them as a CSV's text
-        if any(isinstance(value, list) for value in values):
-            return pa.array(list(map(_texts, values)), pa.list_(pa.string()))
-        return pa.array(_texts(values), pa.string())
-
-
-def _texts(values: Any) -> list[str | None] | None:
-    if values is None:
-        return None
-    items = values if isinstance(values, list) else [values]
-    return [None if item is None else str(item) for item in items]
 
 
 class Archive(Source):

@@ -5,10 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from learners import cells
-from pipeline.tables.decimals import spelled_with, typed
-
-FIRST_EPOCH_MS = 1e11  # 1973 in milliseconds, and the year 5138 in seconds
+from learners import Column, cells
+from pipeline.tables.decimals import typed
 
 
 def are_numbered(classes: pa.Array) -> bool:
@@ -44,32 +42,8 @@ def as_delays(column: pa.Array, decimal: str) -> NDArray[np.float64]:
     return delays
 
 
-def as_times(column: pa.Array, decimal: str) -> NDArray[np.int64]:
-    """Epoch milliseconds, from ISO 8601 (UTC unless it has a zone) or from epoch numbers."""
-    if pa.types.is_temporal(column.type):
-        moments = column
-    else:
-        text = cells.as_text(column)
-        cells.refuse(text.is_null(), text, "is no time; every row needs one")
-        if pc.all(spelled_with(text, decimal)).as_py():
-            numbers = cells.as_numbers(typed(text, decimal))
-            return np.where(numbers < FIRST_EPOCH_MS, numbers * 1000, numbers).round().astype(int)
-        moments = _iso_times(text)
-    cells.refuse(moments.is_null(), column, "is no time; every row needs one")
-    return np.asarray(moments.cast(pa.timestamp("ms"), safe=False).cast(pa.int64()))
-
-
-def _iso_times(text: pa.Array) -> pa.Array:
-    timed = pc.replace_substring_regex(text, r"^(\d{4}-\d\d-\d\d)$", r"\1T00:00")
-    zoned = pc.replace_substring_regex(timed, r"^(.{11}[\d:.]+)$", r"\1Z")
-    kind = pa.timestamp("ns", "UTC")
-    try:
-        return zoned.cast(kind)
-    except pa.ArrowInvalid:
-        for index, cell in enumerate(zoned):
-            try:
-                cell.cast(kind)
-            except pa.ArrowInvalid:
-                cause = "is not a time: write 2024-01-31T09:30:00Z, or epoch seconds"
-                raise cells.BadCells(np.array([index]), cause, text[index : index + 1]) from None
-        raise
+def as_times(values: pa.Array, column: Column) -> NDArray[np.int64]:
+    """Epoch milliseconds, as this column of times reads them."""
+    times: pa.Array = column.encode(values)
+    cells.refuse(times.is_null(), values, "is no time; every row needs one")
+    return np.asarray(times)

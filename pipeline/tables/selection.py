@@ -1,13 +1,10 @@
 """Parts of a table: a range of its rows, or a random sample of them."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import fields
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from pipeline.tables.table import Chunk
+from pipeline.tables.chunk import Chunk
 
 
 def between(chunks: Iterable[Chunk], start: int, stop: int | None) -> Iterator[Chunk]:
@@ -31,16 +28,7 @@ def sample(chunks: Iterable[Chunk], count: int, seed: int) -> Iterator[Chunk]:
         lots, size = np.append(lots, random.random(len(chunk))), max(size, len(chunk))
         if len(lots) > 2 * count:
             best = lots.argsort()[:count]
-            held, lots = [_joined(held)[best]], lots[best]
+            held, lots = [Chunk.joined(held)[best]], lots[best]
     if held:
-        drawn = _joined(held)[lots.argsort()[:count]]
+        drawn = Chunk.joined(held)[lots.argsort()[:count]]
         yield from (drawn[start : start + size] for start in range(0, len(drawn), size))
-
-
-def _joined(chunks: list[Chunk]) -> Chunk:
-    def join(parts: list[Any]) -> Any:
-        if isinstance(parts[0], pa.Array):
-            return pa.concat_arrays(parts)
-        return None if parts[0] is None else np.concatenate(parts)
-
-    return Chunk(*(join([getattr(c, field.name) for c in chunks]) for field in fields(Chunk)))

@@ -1,11 +1,10 @@
-"""A table file as a stream of feature matrices and labels."""
+"""A table file as a stream of events and their labels."""
 
 import os
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from copy import replace
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,43 +14,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from learners import COLUMN_KINDS, Column, Features, Floats, cells
+from learners import Column, Events, Features, as_map, cells, column_of
 from pipeline.tables import roles
+from pipeline.tables.chunk import Chunk
 from pipeline.tables.decimals import Decimals, typed
 from pipeline.tables.formats import open_source
 from pipeline.tables.source import Source, fold
+from pipeline.tables.summary import described
 
 HEAD_ROWS = 10_000
 HEAD_CELLS = 500_000
-LISTED = 12
-
-
-@dataclass(frozen=True)
-class Chunk:
-    """Consecutive rows. A field is None unless its column was named."""
-
-    X: NDArray[np.float32]
-    """float32[n, D], with NaN for an empty cell."""
-    labels: pa.Array | None = None
-    """Text, with null for an unlabelled row."""
-    ids: pa.Array | None = None
-    streams: pa.Array | None = None
-    times: NDArray[np.int64] | None = None
-    """Epoch milliseconds."""
-    delays: NDArray[np.float64] | None = None
-    named: pa.StructArray | None = None
-    """The values that go by name, as in `Events`."""
-
-    def __len__(self) -> int:
-        return len(self.X)
-
-    def __getitem__(self, rows: slice | NDArray[np.intp]) -> Chunk:
-        def part(values: Any) -> Any:
-            if isinstance(values, pa.Array) and not isinstance(rows, slice):
-                return values.take(rows)
-            return None if values is None else values[rows]
-
-        return Chunk(*map(part, vars(self).values()))
 
 
 class Role(NamedTuple):
@@ -70,7 +42,7 @@ class Table:
         self.path = source.path
         self.rows = source.rows
         """How many rows there are, if the format says or the table has been read once."""
-        self.layout, self.features, self.left_out = layout, layout.names, layout.left_out
+        self.layout, self.left_out = layout, layout.left_out
         self._decimals = decimals
         """The mark of each column of numbers."""
         self._source = source
@@ -78,16 +50,14 @@ class Table:
         self._was_read = False
 
     @property
+    def features(self) -> list[str]:
+        """The names of the features that go by position."""
+        return self.layout.names
+
+    @property
     def summary(self) -> str:
-        """Which columns became features, and why the others did not."""
-        count = len(self.features)
-        text = (
-            f"{count} feature{'s' * (count != 1)}: {_listed(list(map(str, self.layout.columns)))}."
-        )
-        if self.left_out:
-            reasons = [f"{name} ({why})" for name, why in self.left_out.items()]
-            text += f" Left out: {_listed(reasons)}."
-        return text
+        """How each column is read, and why the others are not."""
+        return described(self.layout)
 
     def take_own_ids(self) -> None:
         """Unless the ids are named, takes them from a column called id that was left out as ids."""
@@ -118,12 +88,24 @@ class Table:
                 where = self._source.locate(int(indices[bad.rows[0]]))
                 raise ValueError(f"{where}, column {name!r}: {bad}") from None
 
-        def block(column: Column) -> Floats:
-            mark = self._decimals.get(column.name)
+        def block(column: Column) -> Any:
+            mark = self._decimals.get(column.name) if column.kind == "number" else None
             return read(column.name, lambda raw: column.encode(typed(raw, mark) if mark else raw))
 
-        X = self.layout.assemble(block).X
-        return Chunk(X, **{field: read(*role) for field, role in self._roles.items()})
+        events = self.layout.assemble(block)
+        others = {field: read(*role) for field, role in self._roles.items()}
+        return Chunk(events.X, named=_never_blank(events), **others)
+
+
+def _never_blank(events: Events) -> pa.StructArray | None:
+    """The pipeline refuses an event with nothing in it, so such a row says that it is blank."""
+    if events.X.shape[1]:
+        return events.named
+    blank = sum(np.diff(maps.offsets) for maps in events.maps.values()) == 0
+    if not np.any(blank):
+        return events.named
+    flags = as_map([("blank", pa.array(np.ones(len(events)), mask=~blank))])
+    return pa.StructArray.from_arrays([flags, *events.maps.values()], ["numbers", *events.maps])
 
 
 def open_table(
@@ -144,7 +126,7 @@ def open_table(
 
     `target`, `id`, `time`, `stream` and `delay` name the columns that fill a chunk's other fields.
     `categories` names columns to treat as categories even if they hold numbers. With `like`, the
-    features are those of that table, so that one model can read both.
+    columns are read as in that table, so that one model can take both.
     """
     path = Path(path)
     with _naming(path):
@@ -161,43 +143,63 @@ def open_table(
             fields["ids"] = Role(find(id), roles.as_ids)
         if stream is not None:
             fields["streams"] = Role(find(stream), cells.as_text)
-        timing = ("times", time, roles.as_times), ("delays", delay, roles.as_delays)
-        for field, name, read in timing:
-            if name is not None:
-                fields[field] = Role(find(name), partial(read, decimal=decimals.mark(find(name))))
+        if delay is not None:
+            mark = decimals.mark(find(delay))
+            fields["delays"] = Role(find(delay), partial(roles.as_delays, decimal=mark))
 
         ignored, declared = dict.fromkeys(map(find, ignore), "ignored"), set(map(find, categories))
+        taken = {role.column for role in fields.values()} | ignored.keys()
+        times = []
+        if time is not None:
+            clock = _time_column(source, find(time), head[find(time)])
+            fields["times"] = Role(clock.name, partial(roles.as_times, column=clock))
+            times = [] if clock.name in taken else [clock]
+            taken.add(clock.name)
         if like is None:
-            taken = {role.column for role in fields.values()} | ignored.keys()
             rest = {name: values for name, values in head.items() if name not in taken}
-            layout = _infer(source, rest, declared - taken, ignored)
+            layout = _infer(source, rest, declared - taken, ignored, times)
         else:
             layout = Features([replace(c, name=find(c.name)) for c in like.layout.columns], ignored)
         return Table(source, layout, _marks(source, head, layout, decimals), fields)
 
 
+def _batches(source: Source) -> Iterator[pa.RecordBatch]:
+    return (batch for batch, _ in _filled_rows(source))
+
+
+def _time_column(source: Source, name: str, head: pa.Array) -> Column:
+    """The user says that it holds times, whatever it is called."""
+    found = Features.infer({name: head}, (), partial(_batches, source)).columns
+    plain = column_of({"name": name, "kind": "time"})
+    return next((column for column in found if column.kind == "time"), plain)
+
+
 def _infer(
-    source: Source, head: dict[str, pa.Array], categories: set[str], ignored: dict[str, str]
+    source: Source,
+    head: dict[str, pa.Array],
+    categories: set[str],
+    ignored: dict[str, str],
+    known: list[Column],
 ) -> Features:
-    found = Features.infer(head, categories, lambda: (batch for batch, _ in _filled_rows(source)))
+    found = Features.infer(head, categories, partial(_batches, source))
     left_out = ignored | {
         name: why
         for name, why in found.left_out.items()
         if not (why == "empty" and cells.NO_NAME.fullmatch(name))
     }
-    if not found.columns:
-        reasons = [f"{name} ({why})" for name, why in left_out.items()]
-        raise ValueError(f"no column can be a feature; left out: {_listed(reasons) or 'none'}")
-    return Features(found.columns, left_out)
+    if not (columns := [*found.columns, *known]):
+        reasons = ", ".join(f"{name} ({why})" for name, why in left_out.items())
+        raise ValueError(f"no column can be a feature; left out: {reasons or 'none':.1000}")
+    return Features(columns, left_out)
 
 
 def _marks(
     source: Source, head: dict[str, pa.Array], layout: Features, decimals: Decimals
 ) -> dict[str, str]:
     """The decimal mark of each column of numbers, even one that is empty at first."""
-    names = [column.name for column in layout.columns if isinstance(column, COLUMN_KINDS["number"])]
+    names = [column.name for column in layout.columns if column.kind == "number"]
     if late := [name for name in names if head[name].null_count == len(head[name])]:
-        for batch, _ in _filled_rows(source):
+        for batch in _batches(source):
             late = [name for name in late if not decimals.note(name, batch[name].drop_null())]
             if not late:
                 break
@@ -237,7 +239,7 @@ def _head(source: Source) -> dict[str, pa.Array]:
     """The first rows of each column."""
     batches: list[pa.RecordBatch] = []
     wanted = HEAD_ROWS
-    for batch, _ in _filled_rows(source):
+    for batch in _batches(source):
         batches.append(batch)
         wanted = max(min(HEAD_ROWS, HEAD_CELLS // batch.num_columns), 100)
         if sum(map(len, batches)) >= wanted or any(
@@ -264,7 +266,7 @@ def _find(wanted: str, names: Collection[str]) -> str:
     if len(found) == 1:
         return found[0]
     if found:
-        raise ValueError(f"{wanted!r} may be any of the columns {_listed(found)}")
+        raise ValueError(f"{wanted!r} may be any of the columns {', '.join(found)}")
     shown = list(names)
     if len(shown) > 30:
         shown[25:-4] = ["..."]
@@ -276,8 +278,3 @@ def _are_blank(column: pa.Array) -> pa.Array:
     if not pa.types.is_string(column.type):
         return column.is_null()
     return pc.equal(pc.utf8_trim(column, " \t\xa0-"), "").fill_null(True)
-
-
-def _listed(items: list[str]) -> str:
-    more = f" and {len(items) - LISTED} more" if len(items) > LISTED else ""
-    return ", ".join(items[:LISTED]) + more

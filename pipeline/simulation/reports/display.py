@@ -68,6 +68,11 @@ def notes(summary: Figures) -> list[str]:
         lines.append(f"{most}{abstained:,.0f} came before any label, and count as wrong.")
     if any(figures["queries"] for figures in summary["results"]):
         lines.append("Queried is the accuracy on queried rows alone, which are chosen as hard.")
+    for name, how in summary.get("leaks", {}).items():
+        lines.append(
+            f"Column {name!r} may give the label away: {how}. "
+            "If it is only known once the label is, leave it out with --ignore."
+        )
     return lines + [f"{count:,} refused: {cause}" for cause, count in summary["refused"].items()]
 
 
@@ -84,7 +89,7 @@ def show(summary: Figures) -> None:
     if len(summary["windows"]) > 2:
         console.print(_table(windows(summary)))
     for line in notes(summary):
-        console.print(_text(line))
+        console.print(_text(line), soft_wrap=True)
 
 
 def _table(grid: Grid) -> Table:

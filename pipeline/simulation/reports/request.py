@@ -11,7 +11,7 @@ import click
 from pipeline.atomic import writing
 from pipeline.errors import Refusal
 from pipeline.settings import Settings
-from pipeline.simulation.comparison import Choices, Contender, compare, summary
+from pipeline.simulation.comparison import Choices, Contender, Figures, compare, summary
 from pipeline.simulation.reports import display
 from pipeline.simulation.trial import Result, Watcher
 
@@ -50,11 +50,13 @@ class Request:
         source: Path,
         about: str,
         rows: int | None,
+        findings: Figures | None = None,
     ) -> None:
+        """`findings` about the source join the figures."""
         # Outputs are opened first, so that a bad path wastes no run.
         with writing(self.report, source) as page, writing(self.predictions, source) as lines:
             results = compare(run, contenders, Watcher(predictions=lines, models=bool(page)), rows)
-            figures = summary(results)
+            figures = summary(results) | (findings or {})
             if page:
                 from pipeline.simulation.reports.page import render
 
