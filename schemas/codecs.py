@@ -168,7 +168,7 @@ class JsonCodec(Codec):
             raise ValueError("not a JSON object")
         unused = set(self.record.added).difference(*objects) if self.record.added else ()
         columns = {
-            name: json_columns.column(field, [found.get(name) for found in objects])
+            name: json_columns.column(field, objects)
             for name, field in zip(self.record.arrow.names, self.record.arrow, strict=True)
             if name not in unused
         }

@@ -8,9 +8,14 @@ from typing import Any
 import pyarrow as pa
 
 
-def column(field: pa.Field, values: list[Any]) -> pa.Array:
+def column(field: pa.Field, objects: list[dict[str, Any]]) -> pa.Array:
     """Raises ValueError if any value is unfit."""
-    name, kinds = field.name, set(map(type, values))
+    name = field.name
+    values = [found.get(name) for found in objects]
+    if name in NAMED:  # beside features, such a field may be the producer's own, and no map
+        pairs = zip(values, objects, strict=True)
+        values = [v if type(v) is dict or not found.get("features") else None for v, found in pairs]
+    kinds = set(map(type, values))
     if field.type == pa.string() and int in kinds:  # as ids and labels often are
         values = [str(value) if type(value) is int else value for value in values]
     elif name == "features" and NoneType in kinds:

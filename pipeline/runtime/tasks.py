@@ -8,6 +8,7 @@ from copy import replace
 from dataclasses import asdict, dataclass
 from typing import Any, Protocol
 
+import learners
 from pipeline.errors import Refusal
 from pipeline.kafka.topics import FIRST_LEARN_STATE, INTAKE_STATE, JOIN_STATE
 from pipeline.settings import Settings
@@ -18,6 +19,8 @@ from pipeline.stages.store import Change, Store
 VERSION = 2  # of everything in the state topic; 2 adds named values to the rows that it holds
 PROGRESS, JOURNAL = "progress", "journal/"
 WAY_OUT = "restore it, or start again with `weakstream reset`"
+CHANGE_BACK = "change it back, use another name, or run `weakstream reset`"
+NO_TEXT_MODEL = {"name": "not set", "weights": None}
 
 # Of the log. The join saves only what is new, so little and often; a model is saved whole.
 MAX_UNSAVED_BYTES = {"arrivals": 3_000_000, "samples": 256_000_000}
@@ -167,11 +170,12 @@ type Task = SourceTask | StageTask
 
 def _tunables(settings: Settings) -> dict[str, Any]:
     """The settings that shape a stage's state."""
-    learner = settings.learner
+    learner, name = settings.learner, settings.features.text_model
     return {
         "join": settings.join.model_dump(),
         "queries": settings.queries.model_dump(),
         "max_streams": learner.max_streams,
+        "text_model": name and {"name": name, "weights": learners.open_text_model(name).identity},
         "model": {
             "learner.kind": learner.kind,
             "learner.keep_rows": learner.keep_rows,
@@ -186,5 +190,12 @@ def _refuse_another_model(then: dict[str, Any], now: dict[str, Any]) -> None:
         if None not in (old, new := now["model"][name]) and old != new:
             raise Refusal(
                 f"{name} was {old!r:.200} when this pipeline's models were made, and is now "
-                f"{new!r:.200}; change it back, use another name, or run `weakstream reset`"
+                f"{new!r:.200}; {CHANGE_BACK}"
             )
+    old, new = (tunables.get("text_model") or NO_TEXT_MODEL for tunables in (then, now))
+    if old["weights"] != new["weights"]:  # the same weights may move, as from a hub to a folder
+        same_name = old["name"] == new["name"]
+        raise Refusal(
+            f"features.text_model was {old['name']} when this pipeline's models were made, and is "
+            f"now {new['name']}{' with other weights' * same_name}; {CHANGE_BACK}"
+        )

@@ -16,6 +16,7 @@ from pipeline.kafka.clients import Partition
 from pipeline.kafka.group import Group
 from pipeline.runtime.faust_batches import BatchApp, BatchConsumer
 from pipeline.runtime.fetching import Fetch, Wanted
+from pipeline.runtime.ration import Ration
 from pipeline.runtime.runner import Abandoned, Runner
 from pipeline.runtime.transactions import Membership
 from pipeline.settings import INPUTS, ROLES
@@ -55,6 +56,7 @@ class Worker:
         self._failure: BaseException | None = None
         self._paused = False
         self._backed_up = False
+        self._ration = Ration(None)
         self._stop = threading.Event()
         self._committing = asyncio.Lock()
         self._undone, self._done = 0, asyncio.Event()
@@ -136,11 +138,12 @@ class Worker:
 
     async def _fetch(self, consumer: BatchConsumer) -> Fetch:
         runner, relay = self._runner, self._runner.relay
-        read, held = runner.partitions - relay.logs, set[Partition]()
+        read, held = runner.partitions - relay.logs, set(self._ration.waiting)
         if self._backed_up:
             held = {partition for partition in read if self._roles[partition[0]] in INPUTS}
         wait = BRIEF_SECONDS if held else runner.until_heartbeat
         fetch = await consumer.fetch(Wanted(read - held, held, runner.just_written, wait))
+        fetch = self._ration.serve(fetch)
         lag = Counter({self._roles[topic]: 0 for topic, _ in relay.logs})
         for partition, fetched in fetch.items():
             lag[self._roles[partition[0]]] += fetched.lag or 0
@@ -181,6 +184,8 @@ class Worker:
             await asyncio.sleep(RETRY_SECONDS)
         else:
             self._ready, self._backed_up = assigned, False
+            embeds = self._settings.features.text_model
+            self._ration = Ration(self._settings.topic("features") if embeds else None)
             log.info("Running %d tasks, ready in %.1f s", len(offsets), time.monotonic() - started)
 
     async def _commit(self, final: bool = False) -> None:

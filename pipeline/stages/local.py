@@ -85,9 +85,24 @@ class LocalPipeline:
 def warm_up(settings: Settings) -> None:
     """Compiles or loads the kernels, so that a worker joins its group ready to work."""
     learner = settings.learner.model_dump(include={"kind", "keep_rows"})
-    pipeline = LocalPipeline(Settings.of(learner=learner))
-    events = [{"id": str(n), "timestamp": n, "features": [n % 7, 1.0]} for n in range(1100)]
-    labels = [event | {"label": str(n % 2)} for n, event in enumerate(events[::3])]
+    features = settings.features.model_dump(include={"text_model"})
+    pipeline = LocalPipeline(Settings.of(learner=learner, features=features))
+    keys = [{"id": str(n), "timestamp": n, "stream": str(n % 2)} for n in range(2200)]
+    events = [
+        key | (_named_values(n) if n % 2 else {"features": [n % 7, 1.0]})
+        for n, key in enumerate(keys)
+    ]
+    labels = [key | {"label": str(n % 4 // 2)} for n, key in enumerate(keys[::3])]
     pipeline.feed(
         {"features": Record.FEATURE.batch(events), "labels": Record.LABEL.batch(labels)}, 0
     )
+
+
+def _named_values(n: int) -> dict[str, Any]:
+    return {
+        "numbers": {"a": n % 7},
+        "categories": {"b": str(n % 5)},
+        "texts": {"c": "a few plain words"} if n < 20 else None,  # embedding them takes time
+        "times": {"d": n},
+        "tags": {"e": ["f"]},
+    }

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import learners
-from learners import FIELDS, Array, Packed
+from learners import FIELDS, Array, Packed, position_name
 
 MARK = 0x7FA5_3C69
 TRAILER_BYTES = 8
@@ -89,6 +89,18 @@ def unpack(row: bytes) -> dict[str, Any]:
         size = int.from_bytes(row[-TRAILER_BYTES:-4], "little")
         row, named = row[: -TRAILER_BYTES - size], row[-TRAILER_BYTES - size : -TRAILER_BYTES]
     return {"features": np.frombuffer(row, np.float32).tolist(), **learners.unpack(named)}
+
+
+def folded(event: dict[str, Any]) -> dict[str, Any]:
+    """For people: each number that is a feature in full precision takes that feature's place.
+
+    >>> folded({"features": [1.0, 2e9], "numbers": {"features[1]": 2e9 + 1, "age": 3.0}})
+    {'features': [1.0, 2000000001.0], 'numbers': {'age': 3.0}}
+    """
+    if not (numbers := dict(event.get("numbers") or ())):
+        return event
+    features = [numbers.pop(position_name(n), value) for n, value in enumerate(event["features"])]
+    return event | {"features": features, "numbers": numbers}
 
 
 def offsets_and_bytes(column: pa.Array) -> tuple[Array, Array]:

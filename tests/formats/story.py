@@ -32,6 +32,16 @@ def features(n):
     return [10.0 * (n % 2) + n % 7 / 7, n % 5]
 
 
+def named(n):
+    return {
+        "numbers": {"price": n % 4 + 0.5},
+        "categories": {"shop": f"s{n % 3}"},
+        "texts": {"note": f"it came on day {n % 7}"},
+        "times": {"at": NOW},
+        "tags": {"seen": ["a", "b"]},
+    }
+
+
 PROBES = [features(n) for n in range(6)]
 
 
@@ -84,7 +94,7 @@ class Story:
 
     @staticmethod
     def events(numbers):
-        return [event(n, n, features(n), stream="s") for n in numbers]
+        return [event(n, n, features(n), stream="s", **named(n)) for n in numbers]
 
 
 def store(path):

@@ -12,14 +12,17 @@ from learners.encoder import open_encoder
 from pipeline.errors import Refusal
 from pipeline.runtime.relay import Entry
 from pipeline.runtime.tasks import read_progress
+from pipeline.stages import packing
+from pipeline.stages.batch import Batch
 from pipeline.stages.intake import Source
-from tests.formats.story import PROBES, Story, features
+from pipeline.stages.learn.open_queries import Query
+from tests.formats.story import PROBES, Story, features, named
 from tests.support.stages import label
 
 each_kind = pytest.mark.parametrize("kind", ["parsnet", "mpart", "parsnet-published"])
 
 
-@pytest.fixture(params=["version-1.zip", "version-1-84d334f.zip", "version-2.zip"])
+@pytest.fixture(params=["version-1.zip", "version-1-84d334f.zip", "version-2.zip", "version-3.zip"])
 def archive(request):
     with ZipFile(Path(__file__).with_name(request.param)) as opened:
         yield opened
@@ -76,6 +79,19 @@ def test_a_pipeline_carries_on_from_its_internal_topics(archive, kind):
     assert [p["model_version"] for p in published["predictions"]] == [302, 303]
     assert [(c["id"], c["reason"]) for c in published["closures"]] == [(asked[-1], "answered")]
     assert model.counts["labels_scored"] == 303
+
+
+@pytest.mark.parametrize("archive", ["version-3.zip"], indirect=True)
+def test_stored_events_keep_their_named_values(archive):
+    story = recovered(archive, "parsnet")
+    task = story.tasks["samples"]
+    waiting = [Query(*task.store.get_json(name)) for name in task.store.names("query/")]
+    for query in [*waiting, task.stage.models.peek("s").candidate]:
+        assert query.record().items() >= named(int(query.id)).items()
+
+    story.feed(features=Story.events([5101]), labels=[label(1001, 5100, "odd", stream="s")])
+    [joined, _] = Batch.from_bytes(story.logs[f"samples/{task.offset - 1}"]).rows["features"]
+    assert packing.unpack(joined.as_py()).items() >= named(1001).items()
 
 
 @each_kind

@@ -19,6 +19,7 @@ import learners
 from pipeline.kafka.group import Group
 from schemas import Record
 from tests.support.deployment import eventually
+from tests.support.records import TEXT_MODEL
 from tests.support.stages import event, label
 
 MPART = {"kind": "mpart"}
@@ -92,6 +93,27 @@ def test_electricity_passes_through_and_a_restart_resumes_the_same_model(deploy,
     predictions = list(map(reference_codec(Record.PREDICTION)[1], values))
     assert ids(predictions) == list(range(len(rows)))
     assert np.mean([p["label"] == rows[int(p["id"])][-1] for p in predictions]) > 0.74
+
+
+def test_a_backlog_of_text_is_embedded_and_learned_across_a_kill(deploy):
+    pipeline = deploy(features={"text_model": TEXT_MODEL}, queries={"budget": "1/100"})
+    pipeline.configure(kafka={"keep_logs": "1h"})
+    topics, numbers = ("my card is late", "what is the exchange rate"), range(900)
+    events = [event(n, n, [], texts={"body": f"{topics[n % 2]}, case {n}"}) for n in numbers]
+    pipeline.create("features", 2)
+    pipeline.send("labels", [label(n, n + 1, str(n % 2)) for n in numbers[::5]])
+    pipeline.send("features", events)
+    worker = pipeline.start()
+    pipeline.wait_for("predictions", 1)
+    worker.kill()
+    pipeline.start()
+    predictions = pipeline.wait_for("predictions", len(events))
+    assert ids(predictions) == list(numbers)
+    asked = pipeline.read("queries")
+    assert asked and all(query["texts"] == events[int(query["id"])]["texts"] for query in asked)
+    assert json.loads(pipeline.command("tail", "samples", "--limit", 1).stdout)["texts"]
+    last = [p["label"] == str(int(p["id"]) % 2) for p in predictions if int(p["id"]) > 600]
+    assert np.mean(last) > 0.95
 
 
 def test_any_partitioning_joins_and_bad_records_cost_nothing_else(deploy):

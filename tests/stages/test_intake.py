@@ -63,6 +63,10 @@ def test_every_record_is_either_passed_on_or_dead_lettered(bodies, wire):
         (event("a", 0, []), "there are no features"),
         (event("a", 0, [0] * 20_000), "more features than the limit"),
         (event("a", 0, fields={"text": "x" * 40_000}), "field 'fields' is over the limit"),
+        (event("a", 0, [], tags={"a": []}, texts={}), "no features and no named values"),
+        (event("a", 0, tags={"a": ["b"] * 5000}), "more named values than the limit"),
+        (event("a", 0, tags={"a" * 1000: ["b"] * 99}), "named values are over the limit"),
+        (event("a", 0, texts={"a": "é" * 50_000}), "named values are over the limit"),
         (event("a", 0, [1, "red"]), "field 'features'"),
         (event("a", 0, fields=[None]), "field 'fields' must be an object"),
         (event("a", 0, [[1]]), "field 'features'"),
@@ -103,13 +107,17 @@ def test_the_largest_input_gives_output_that_fits_the_broker(wire):
         fields={"k": worst * (limits.MAX_FIELDS_BYTES - 9)},
     )
     events = [event(n, n, widest["features"]) for n in range(40)]
-    rig.feed([*events, widest], [label(n, n, f"{n:03}" + worst * 197) for n in range(40)])
+    filler = worst * (limits.MAX_EVENT_BYTES // limits.MAX_NAMED_VALUES - 4)
+    texts = {f"{n:04}": filler for n in range(limits.MAX_NAMED_VALUES)}
+    wordiest = event(widest["id"], 501, [], texts=texts, stream="words")
+    rig.feed([*events, widest, wordiest], [label(n, n, f"{n:03}" + worst * 197) for n in range(40)])
     rig.feed(raw(b"\xff" * 1_048_000))
-    assert len(rig.out["predictions"]) == 41
+    rig.out["queries"][-1]["probabilities"] = rig.out["queries"][-2]["probabilities"]
+    assert len(rig.out["predictions"]) == 42
     assert rig.out["dead_letters"][0]["truncated"]
     for role in ("predictions", "queries", "dead_letters"):
         codec = formats.codec(rig.settings, role)
-        assert max(map(len, codec.encode(codec.record.batch(rig.out[role][-1:])))) < KAFKA_LIMIT
+        assert max(map(len, codec.encode(codec.record.batch(rig.out[role][-2:])))) < KAFKA_LIMIT
     rig.checkpoint()
     for host in rig.hosts:
         assert max(map(len, [*host.log, *filter(None, host.topic.values())])) < KAFKA_LIMIT

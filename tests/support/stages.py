@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 
+from pipeline.runtime.tasks import StageTask
 from pipeline.settings import INPUTS, Settings
 from pipeline.stages.batch import EVENT, KIND_NAMES, LABEL, Batch
 from pipeline.stages.intake import Intake, Read, Source
@@ -127,3 +128,15 @@ class Rig:
 
     def learned(self, stream=None):
         return self.model(stream).values()["model_labels"]
+
+
+def restarted(then, now):
+    """A learn task that was saved under some settings, once it has taken over under others."""
+    first, second = StageTask("samples", 0, Learn), StageTask("samples", 0, Learn)
+    first.load(then)
+    first.take_over(then)
+    for change in first.changes():
+        second.restore(*change)
+    second.load(now)
+    second.take_over(now)
+    return second

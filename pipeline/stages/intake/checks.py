@@ -8,11 +8,11 @@ import pyarrow.compute as pc
 
 from learners import FIELDS, Array
 from pipeline.limits import (
+    MAX_EVENT_BYTES,
     MAX_FEATURES,
     MAX_FIELDS_BYTES,
     MAX_ID_BYTES,
     MAX_NAME_BYTES,
-    MAX_NAMED_BYTES,
     MAX_NAMED_VALUES,
 )
 from pipeline.settings import DAY
@@ -41,18 +41,26 @@ def _sizes(batch: pa.RecordBatch) -> Iterator[tuple[Array, str]]:
             yield sizes == 0, f"field {name!r} is empty"
             yield sizes > limit, f"field {name!r} is over the limit of {limit:,} bytes"
     if "features" in batch.schema.names:
-        counts = np.diff(batch["features"].offsets.to_numpy())
-        values, sizes = _named_sizes(batch)
-        yield (counts == 0) & (values == 0), "there are no features and no named values"
-        yield values > MAX_NAMED_VALUES, f"there are over {MAX_NAMED_VALUES:,} named values"
-        yield (
-            sizes > MAX_NAMED_BYTES,
-            f"named values are over the limit of {MAX_NAMED_BYTES:,} bytes",
-        )
-        yield counts > MAX_FEATURES, f"there are more features than the limit of {MAX_FEATURES:,}"
-        if (fields := batch["fields"]).null_count < len(batch):
-            over = _map_bytes(fields) > MAX_FIELDS_BYTES
-            yield over, f"field 'fields' is over the limit of {MAX_FIELDS_BYTES:,} bytes"
+        yield from _event_sizes(batch)
+
+
+def _event_sizes(batch: pa.RecordBatch) -> Iterator[tuple[Array, str]]:
+    counts, (values, sizes) = np.diff(batch["features"].offsets.to_numpy()), _named_sizes(batch)
+    yield counts + values == 0, "there are no features and no named values"
+    yield counts > MAX_FEATURES, f"there are more features than the limit of {MAX_FEATURES:,}"
+    yield (
+        values > MAX_NAMED_VALUES,
+        f"there are more named values than the limit of {MAX_NAMED_VALUES:,}",
+    )
+    if (fields := batch["fields"]).null_count < len(batch):
+        sizes += (of_fields := _map_bytes(fields))
+        over = of_fields > MAX_FIELDS_BYTES
+        yield over, f"field 'fields' is over the limit of {MAX_FIELDS_BYTES:,} bytes"
+    over = sizes + 4 * counts > MAX_EVENT_BYTES
+    yield (
+        over,
+        f"its features, fields and named values are over the limit of {MAX_EVENT_BYTES:,} bytes",
+    )
 
 
 def _map_bytes(column: pa.MapArray) -> Array:

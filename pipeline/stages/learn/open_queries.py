@@ -34,7 +34,11 @@ class Query(NamedTuple):
         return b64decode(self.features)
 
     def record(self) -> dict[str, Any]:
-        return self._asdict() | packing.unpack(self.packed_features)
+        """Exact copies of large features alone are no cause to write it in the second schema."""
+        event = packing.unpack(self.packed_features)
+        if event.keys() == {"features", "numbers"} and not packing.folded(event)["numbers"]:
+            del event["numbers"]
+        return self._asdict() | event
 
 
 class OpenQueries:
