@@ -29,10 +29,14 @@ def command(config: Path | None, as_json: bool) -> None:
         if not as_json:
             status = click.style(f"{finding.status:8}", COLOURS[finding.status])
             click.echo(f"{status}{finding.check:11}{printable(finding.found)}")
+            for name, reading in (finding.columns or {}).items():
+                click.echo(f"{'':19}{printable(name)}: {printable(reading)}")
             if finding.mend:
                 click.echo(f"{'':19}To mend it: {printable(finding.mend)}")
     failures = sum(finding.status == "failed" for finding in found)
     if as_json:
-        click.echo(json.dumps({"ok": not failures, "findings": [f._asdict() for f in found]}))
+        report = [finding._asdict() for finding in found]
+        columns = {name: how for f in report for name, how in (f.pop("columns") or {}).items()}
+        click.echo(json.dumps({"ok": not failures, "findings": report, "columns": columns}))
     if failures:
         raise click.ClickException(f"{failures} of the checks failed")

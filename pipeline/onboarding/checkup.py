@@ -12,6 +12,7 @@ from pipeline.onboarding.content import Finding
 from pipeline.onboarding.dry_run import admitted
 from pipeline.records import formats
 from pipeline.settings import DAY, INPUTS, OUTPUTS, Settings, roughly, spelled
+from schemas import Record
 
 
 def findings(settings: Settings) -> Iterator[Finding]:
@@ -40,6 +41,7 @@ class Checkup:
             "topics": self._topics,
             "retention": self._retention,
             **{role: partial(self._decoding, role) for role in INPUTS},
+            "columns": self._columns,
             "join": self._join,
         }
         for name, check in checks.items():
@@ -126,6 +128,12 @@ class Checkup:
         elif role != "answers":
             found = f"{self._settings.topic(role)} is empty"
             yield Finding(role, "warning", found, "check again once it is not")
+
+    def _columns(self) -> Iterator[Finding]:
+        events = self._decoded.get("features", Record.FEATURE.batch([]))
+        yield from content.readings(self._settings, events)
+        if labels := self._decoded.get("labels"):
+            yield from content.leaks(self._settings, events, labels)
 
     def _join(self) -> Iterator[Finding]:
         if (events := self._decoded.get("features")) and (labels := self._decoded.get("labels")):

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from learners import COLUMN_KINDS
 from pipeline.kafka.clients import Raw
+from pipeline.onboarding import columns
 from pipeline.onboarding.dry_run import delays, window_for
 from pipeline.records.mapped import absent_places, blocks
 from pipeline.settings import FeatureMapping, Settings, roughly, spelled
@@ -23,6 +24,8 @@ class Finding(NamedTuple):
     status: Status
     found: str
     mend: str | None = None
+    columns: dict[str, str] | None = None
+    """How each is read."""
 
 
 def decoding(
@@ -48,7 +51,7 @@ def decoding(
 def events(settings: Settings, sample: pa.RecordBatch) -> Iterator[Finding]:
     if _is_one_stream(sample):
         widths = Counter(sample["features"].value_lengths().to_pylist())
-        width = settings.features.count or widths.most_common(1)[0][0]
+        width = columns.width_of(settings, sample)
         if odd := len(sample) - widths[width]:
             status: Status = "failed" if odd > TOLERATED * len(sample) else "warning"
             found = f"{odd:,} events do not have {width} features, and would be dead letters"
@@ -68,7 +71,19 @@ def _places(mapping: FeatureMapping, sample: pa.RecordBatch) -> Iterator[Finding
         share = np.mean(block.sum(axis=1) == 0)
         if isinstance(column, COLUMN_KINDS["category"]) and share > TOLERATED:
             found = f"{share:.0%} of events have a value of {column.name} that is not listed"
-            yield Finding("features", "warning", found, "add it to its values in mapping.features")
+            yield Finding("features", "warning", found, "add it to its values, or list none")
+
+
+def readings(settings: Settings, sample: pa.RecordBatch) -> Iterator[Finding]:
+    if found := columns.readings(settings, sample):
+        yield Finding("columns", "ok", f"these {len(found):,} are read as follows", columns=found)
+
+
+def leaks(settings: Settings, events: pa.RecordBatch, labels: pa.RecordBatch) -> Iterator[Finding]:
+    cure = "move it to ignore in [mapping.features]" if settings.mapping.features else "omit it"
+    for name, why in columns.leaks(settings, events, labels).items():
+        mend = f"if it is filled in only once the label is known, {cure}"
+        yield Finding("columns", "warning", f"{name} may give the label away: {why}", mend)
 
 
 def labels(settings: Settings, sample: pa.RecordBatch) -> Iterator[Finding]:

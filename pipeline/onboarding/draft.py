@@ -11,15 +11,15 @@ import pyarrow as pa
 from jinja2 import Environment, StrictUndefined
 
 from learners import KINDS
+from pipeline.console import printable
 from pipeline.errors import Refusal
 from pipeline.kafka.clients import Raw
 from pipeline.kafka.inspection import Cluster
-from pipeline.onboarding import guesses
+from pipeline.onboarding import columns, guesses
 from pipeline.onboarding.dry_run import admitted, delays, window_for
 from pipeline.onboarding.survey import GLANCE, Survey
 from pipeline.records.raw import RawRecord
 from pipeline.settings import Settings, roughly, spelled
-from pipeline.settings.mappings import setting_of
 
 SECRETS = {"password", "key_password"}
 WIDTH = 80  # of a list that is written on one line
@@ -53,8 +53,8 @@ class Draft:
         self.mappings = {role: dict(survey.reading) for role, survey in self._surveys.items()}
         self.other_labels: list[str] = []
         self.other_ids: list[str] = []
-        self.codes: list[str] = []
-        self.left_out: dict[str, list[str]] = {}
+        self.ignored: dict[str, str] = {}
+        """Each place with the reason."""
         self._map_ids()
         self._map_times()
         if "labels" in self.mappings:
@@ -64,11 +64,14 @@ class Draft:
 
     def text(self) -> str:
         base = self._base
-        settings = self._drafted(mapping=self.mappings, topics={"format": self.format})
+        mappings = dict(self.mappings)
+        if self.ignored:
+            mappings["features"] = mappings["features"] | {"ignore": list(self.ignored)}
+        settings = self._drafted(mapping=mappings, topics={"format": self.format})
         decoded = [admitted(settings, r, self._samples[r]).batch for r in ("features", "labels")]
         seen = delays(*decoded)
         templates = Environment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-        templates.filters |= {"toml": toml, "roughly": roughly}
+        templates.filters |= {"toml": toml, "roughly": roughly, "printable": printable}
         template = files(__package__).joinpath("settings.toml.jinja").read_text(encoding="utf-8")
         return templates.from_string(template).render(
             draft=self,
@@ -79,6 +82,7 @@ class Draft:
                 for name, section in (("kafka", base.kafka), ("registry", base.registry))
             },
             counts={role: len(sample) for role, sample in self._samples.items()},
+            leaks=columns.leaks(settings, *decoded),
             met=len(seen),
             delays=np.quantile(seen, [0.5, 0.99]) if len(seen) else None,
             window=spelled(max(window_for(seen) if len(seen) else 0, base.join.window)),
@@ -141,14 +145,13 @@ class Draft:
 
     def _map_features(self) -> None:
         mapping, label = self.mappings["features"], self.mappings.get("labels", {}).get("label")
-        taken = {mapping["id"], mapping["timestamp"]}
-        found = guesses.features_of(self._surveys["features"].profiles, taken, label)
+        found = guesses.features_of(self._surveys["features"].profiles, mapping["id"], label)
         if not found.columns:
-            raise Refusal(f"no field in {self._base.topic('features')} is a number or a category")
-        mapping["columns"] = list(map(setting_of, found.columns))
-        self.codes = guesses.codes_among(found)
-        for place, why in found.left_out.items():
-            self.left_out.setdefault(why, []).append(place)
+            raise Refusal(f"no field in {self._base.topic('features')} can be learned from")
+        mapping["columns"] = [column.setting() for column in found.columns]
+        mapping["learn_unlisted"] = True
+        # A field with no value yet is not ignored, but learned when it gets one.
+        self.ignored = {place: why for place, why in found.left_out.items() if why != "empty"}
 
 
 def toml(value: Any) -> str:

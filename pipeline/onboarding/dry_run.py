@@ -26,13 +26,21 @@ def admitted(settings: Settings, role: str, records: Sequence[RawRecord]) -> Dec
     return Decoded(batch.take(np.delete(np.arange(len(batch)), list(broken))), errors)
 
 
+def pairs(features: pa.RecordBatch, labels: pa.RecordBatch) -> tuple[Array, Array]:
+    """The rows of the events that have a label, and those of their labels."""
+    rows: dict[tuple[str, str | None], int] = {}
+    for row, (id_, stream) in enumerate(_identities(features)):
+        rows[id_, stream] = rows[id_, None] = row
+    found = np.array([rows.get(identity, -1) for identity in _identities(labels)], np.int64)
+    return found[found >= 0], np.flatnonzero(found >= 0)
+
+
 def delays(features: pa.RecordBatch, labels: pa.RecordBatch) -> Array:
     """For each label that has an event, how many milliseconds after it the label is stamped."""
-    times: dict[tuple[str, str | None], int] = {}
-    for id_, stream, stamp in _rows(features):
-        times[id_, stream] = times[id_, None] = stamp
-    found = [stamp - times[i, s] for i, s, stamp in _rows(labels) if (i, s) in times]
-    return np.array(found, np.int64)
+    of_events, of_labels = pairs(features, labels)
+    stamped, happened = labels["timestamp"].to_numpy(), features["timestamp"].to_numpy()
+    found: Array = stamped[of_labels] - happened[of_events]
+    return found
 
 
 def window_for(seen: Array) -> int:
@@ -45,6 +53,5 @@ def window_for(seen: Array) -> int:
     return next((window for window in WINDOWS if window >= needed), (int(needed) // DAY + 1) * DAY)
 
 
-def _rows(batch: pa.RecordBatch) -> list[tuple[str, str | None, int]]:
-    columns = (batch[name].to_pylist() for name in ("id", "stream", "timestamp"))
-    return list(zip(*columns, strict=True))
+def _identities(batch: pa.RecordBatch) -> list[tuple[str, str | None]]:
+    return list(zip(batch["id"].to_pylist(), batch["stream"].to_pylist(), strict=True))

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from learners import Column, Features, cells
+from learners import Column, Features, cells, column_of
 from pipeline.onboarding.content import TOLERATED
 from pipeline.onboarding.survey import Profile, words_of
 
@@ -76,33 +76,27 @@ def label_of(profiles: Sequence[Profile], taken: str, event_places: set[str]) ->
     return [profile.place for profile in found]
 
 
-def features_of(profiles: Sequence[Profile], taken: set[str], label: str | None) -> Features:
-    """As a table of these fields would give, less those that say when or which a record is."""
-    fields = [
-        p for p in profiles if p.place not in taken and not p.place.startswith(("$key", "$header"))
-    ]
+def features_of(profiles: Sequence[Profile], id_: str, label: str | None) -> Features:
+    """As a table of these fields would give, less those that only say which a record is."""
+    fields = [p for p in profiles if p.place != id_ and not p.place.startswith(("$key", "$header"))]
     left_out = {p.place: why for p in fields if (why := _other_role(p, label))}
     table = {p.place: p.cells for p in fields if p.place not in left_out}
-    flags = [place for place, column in table.items() if column.type == pa.bool_()]
-    found = Features.infer(table, flags)  # a rare flag may be constant in the sample
-    left_out |= {c.name: why for c in found.columns if (why := _why_unread(c, table[c.name]))}
-    return Features([c for c in found.columns if c.name not in left_out], left_out | found.left_out)
-
-
-def codes_among(features: Features) -> list[str]:
-    """The columns that are read as one number each, though they are named like ids."""
-    return [c.name for c in features.columns if c.features == [c.name] and _is_named_id(c.name)]
+    found, times = Features.infer(table), {p.place for p in fields if p.time}
+    columns = [  # Kafka's timestamps show a time that a table would take for a number
+        column_of({"name": c.name, "kind": "time"}) if c.features and c.name in times else c
+        for c in found.columns
+    ]
+    left_out |= {c.name: why for c in columns if (why := _why_unread(c, table[c.name]))}
+    return Features([c for c in columns if c.name not in left_out], left_out | found.left_out)
 
 
 def _other_role(profile: Profile, label: str | None) -> str | None:
     """Only a topic shows these: by its labels, its types, and Kafka's timestamps."""
     if label and profile.place.rpartition(".")[2] == label.rpartition(".")[2]:
         return "named like the label, which may give the answer away"
-    if profile.is_number and profile.time:
-        return "dates"
     if profile.column.type == pa.string() and len(profile.distinct) == 1 and profile.is_number:
         return "the same in every row"  # such as a version, which may not always be a number
-    return "a counter" if profile.is_counter else None
+    return "a counter" if profile.is_counter and not profile.time else None
 
 
 def _why_unread(column: Column, values: pa.Array) -> str | None:

@@ -7,10 +7,11 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from learners import COLUMN_KINDS, Column, Events, Features, Floats, cells
+from learners import COLUMN_KINDS, FIELDS, Column, Events, Features, Floats, as_map, cells
 from pipeline.records.places import Records, Registered, decoders
 from pipeline.records.raw import RawRecord
 from pipeline.records.times import as_time
+from pipeline.records.unlisted import known_fields, unlisted_maps
 from pipeline.settings import FeatureMapping, LabelMapping
 from schemas import Decoded, Record
 
@@ -36,6 +37,9 @@ class MappedReader:
     ) -> None:
         self._mapping, self._decoders = mapping, decoders(mapping, registered)
         self._watched, self._never_seen = 0, list[str]()
+        self._known = None
+        if isinstance(mapping, FeatureMapping) and mapping.learn_unlisted:
+            self._known = known_fields(mapping.places)
 
     def __call__(self, raw: Sequence[RawRecord]) -> Decoded:
         mapping, records = self._mapping, Records(raw, self._decoders)
@@ -53,9 +57,14 @@ class MappedReader:
             columns["label"] = records.require(mapping.label, _text(records, mapping.label))
         else:
             kind = Record.FEATURE
-            columns["features"] = _features(records, mapping.layout)
+            events = _events(records, mapping.layout)
+            maps = events.maps
+            if (known := self._known) is not None:
+                for name, more in unlisted_maps(records.values.plain(known), known).items():
+                    maps[name] = _together(maps[name], more) if name in maps else more
+            columns |= _event_columns(events.X, maps)
             if mapping.fields:
-                columns["fields"] = _fields(records, mapping.fields)
+                columns["fields"] = as_map([(f, _text(records, f)) for f in mapping.fields])
         batch = kind.columns(**columns)
         if records.faults:
             batch = batch.take(np.delete(np.arange(len(raw)), list(records.faults)))
@@ -73,15 +82,23 @@ class MappedReader:
 
 
 def blocks(layout: Features, events: pa.RecordBatch) -> Iterator[tuple[Column, Floats]]:
-    """Each column, with its part of the events' features."""
-    matrix = events["features"].flatten().to_numpy().reshape(len(events), -1)
-    ends = np.cumsum([len(column.features) for column in layout.columns])
-    return zip(layout.columns, np.hsplit(matrix, ends[:-1]), strict=True)
+    """Each column that makes features, with its part of the events' features."""
+    matrix = events["features"].flatten().to_numpy().reshape(len(events), len(layout.names))
+    columns = [column for column in layout.columns if column.features]
+    ends = np.cumsum([len(column.features) for column in columns], dtype=int)
+    return zip(columns, np.hsplit(matrix, ends[:-1]), strict=False)
+
+
+def names_in(events: pa.RecordBatch) -> dict[str, list[str]]:
+    """For each map of named values, the names that it has in a batch that is no slice."""
+    return {field: events[field].keys.unique().to_pylist() for field in FIELDS}
 
 
 def absent_places(mapping: FeatureMapping, events: pa.RecordBatch) -> list[str]:
-    """The places of features, or of the stream, that have no value in any of these events."""
-    absent = [c.name for c, block in blocks(mapping.layout, events) if np.isnan(block).all()]
+    """The places of columns, or of the stream, that have no value in any of these events."""
+    layout, names = mapping.layout, names_in(events)
+    absent = [c.name for c, block in blocks(layout, events) if np.isnan(block).all()]
+    absent += [c.name for c in layout.columns if c.field and c.name not in names[c.field]]
     if mapping.stream and events["stream"].null_count == len(events):
         absent.append(mapping.stream)
     return absent
@@ -91,34 +108,45 @@ def _text(records: Records, place: str) -> pa.Array:
     return records.read(place, cells.spelled, pa.string())
 
 
-def _features(records: Records, layout: Features) -> pa.Array:
+def _events(records: Records, layout: Features) -> Events:
+    if not layout.columns:
+        return Events(np.zeros((len(records), 0), np.float32))
     number = COLUMN_KINDS["number"]
     plain = records.plain_numbers([c.name for c in layout.columns if type(c) is number])
 
-    def block(column: Column) -> Floats:
+    def block(column: Column) -> Floats | pa.Array:
         if type(column) is number and column.name in plain:
-            return plain[column.name].astype(np.float32)[:, None]
+            return plain[column.name][:, None]
         return records.encode(column)
 
-    return feature_lists(layout.assemble(block).X)
+    return layout.assemble(block)
+
+
+def _together(first: pa.MapArray, second: pa.MapArray) -> pa.MapArray:
+    """Each row's entries of both."""
+    rows = [np.repeat(np.arange(len(maps)), np.diff(maps.offsets)) for maps in (first, second)]
+    order = np.concatenate(rows).argsort(kind="stable")
+    keys = pa.concat_arrays([first.keys, second.keys]).take(order)
+    items = pa.concat_arrays([first.items.cast(second.items.type), second.items]).take(order)
+    return pa.MapArray.from_arrays(np.add(first.offsets, second.offsets), keys, items)
 
 
 def event_columns(events: Events) -> dict[str, pa.Array]:
     """The `features` and the maps of named values, for `Record.FEATURE.columns`."""
-    return {"features": feature_lists(events.X), **events.maps}
+    return _event_columns(events.X, events.maps)
+
+
+def _event_columns(X: Floats, maps: dict[str, pa.MapArray]) -> dict[str, pa.Array]:
+    """An empty map becomes null, as it is when no neighbour has an entry either."""
+    columns = {"features": feature_lists(X)}
+    for name, column in maps.items():
+        edges, kind = column.offsets.to_numpy(), Record.FEATURE.type_of(name)
+        empty = pa.array(edges[1:] == edges[:-1])
+        columns[name] = pa.MapArray.from_arrays(edges, column.keys, column.items, kind, mask=empty)
+    return columns
 
 
 def feature_lists(X: Floats) -> pa.ListArray:
     """A matrix as the `features` column of feature records."""
     edges = np.arange(len(X) + 1, dtype=np.int32) * X.shape[1]
     return pa.ListArray.from_arrays(edges, X.ravel(), Record.FEATURE.type_of("features"))
-
-
-def _fields(records: Records, places: list[str]) -> pa.Array:
-    """A map for each record, of the places that it has."""
-    texts = pa.concat_arrays([_text(records, place) for place in places])
-    present = texts.is_valid().to_numpy(zero_copy_only=False).reshape(len(places), -1).T
-    rows, names = np.nonzero(present)
-    offsets = np.r_[0, present.sum(axis=1).cumsum()].astype(np.int32)
-    keys, items = pa.array(places).take(names), texts.take(names * len(records) + rows)
-    return pa.MapArray.from_arrays(offsets, keys, items, Record.FEATURE.type_of("fields"))

@@ -1,6 +1,8 @@
 """Decodes keys and values in each format, so that a field can be found in them."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import chain
 from typing import Any, Protocol
 
@@ -9,13 +11,13 @@ import pyarrow as pa
 from pydantic_core import from_json
 
 from pipeline.records.framing import Writers
+from pipeline.records.unlisted import NOTHING, Known
 from schemas.codecs import decode_apart
 
 type Faults = dict[int, str]
 """Why each refused record, by its index, was refused. The first cause stands."""
 
 KINDS = {str: pa.string(), float: pa.float64(), bool: pa.bool_(), int: pa.int64()}
-NOTHING: dict[str, Any] = {}
 
 
 class Payloads(Protocol):
@@ -27,23 +29,33 @@ class Payloads(Protocol):
     def fields(self) -> Iterator[tuple[str, ...]]:
         """The names that lead to each value or array, some more than once."""
 
+    def plain(self, known: Known) -> list[Any]:
+        """Each one as JSON would give it, though it may lack the `known` fields."""
+
 
 class AvroPayloads:
     def __init__(self, values: Sequence[bytes | None], faults: Faults, writers: Writers) -> None:
-        self._versions = []
+        self._versions, self._count = [], len(values)
         for writer, skip, some, places in writers.sort(values, faults):
             batch, errors = writer.decode(some, skip)
             for index, cause in errors.items():
                 faults.setdefault(int(places[index]), cause)
             places = np.delete(places, list(errors)) if errors else places
-            self._versions.append((writer.tree(batch), spreader(places, len(values))))
+            self._versions.append((writer.tree(batch), spreader(places, len(values)), places))
 
     def find(self, names: Sequence[str]) -> list[pa.Array]:
-        return [spread(column) for tree, spread in self._versions for column in tree.find(names)]
+        return [spread(found) for tree, spread, _ in self._versions for found in tree.find(names)]
 
     def fields(self) -> Iterator[tuple[str, ...]]:
-        for tree, _ in self._versions:
+        for tree, *_ in self._versions:
             yield from tree.paths()
+
+    def plain(self, known: Known) -> list[Any]:
+        values: list[Any] = [None] * self._count
+        for tree, _, places in self._versions:
+            for place, value in zip(places, tree.plain(known), strict=False):
+                values[place] = value
+        return values
 
 
 class PlainPayloads:
@@ -63,10 +75,13 @@ class PlainPayloads:
         values = self._values(tuple(names))
         kinds = set(map(type, values)) - {type(None)}
         if len(kinds) == 1:
-            return [self._column(kinds.pop(), values, names)]
+            return self._columns(kinds.pop(), values, names)
         return [
-            self._column(kind, [v if type(v) is kind else None for v in values], names)
+            column
             for kind in kinds
+            for column in self._columns(
+                kind, [v if type(v) is kind else None for v in values], names
+            )
         ]
 
     def fields(self, above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
@@ -75,6 +90,9 @@ class PlainPayloads:
             yield above
         for name in {name: 0 for value in values if type(value) is dict for name in value}:
             yield from self.fields((*above, name))
+
+    def plain(self, known: Known) -> list[Any]:
+        return self._found[()]
 
     def numbers(self, above: tuple[str, ...], names: Collection[str]) -> Iterable[np.ndarray]:
         """A column for each of an object's fields, or none if any value is not a number or null.
@@ -109,27 +127,45 @@ class PlainPayloads:
                 self._faults.setdefault(index, f"cannot be decoded: {error}")
                 yield None
 
-    def _column(self, kind: type, values: list[Any], names: Sequence[str]) -> pa.Array:
+    def _columns(self, kind: type, values: list[Any], names: Sequence[str]) -> list[pa.Array]:
         if kind is dict:
-            return pa.array(
-                [value if value is None else NOTHING for value in values], pa.struct([])
-            )
+            return [pa.array([v if v is None else NOTHING for v in values], pa.struct([]))]
         if kind is list:
-            column, errors = apart(_lists, values)
+            return self._lists(values, names)
+        try:
+            return [pa.array(values, KINDS[kind])]
+        except OverflowError:  # of 64 bits; as text it is still a sound id or number
+            return [pa.array([value if value is None else str(value) for value in values])]
+
+    def _lists(self, values: list[Any], names: Sequence[str]) -> list[pa.Array]:
+        """Lists of numbers, and lists of text. One with a word or a long id in it is all text."""
+        for items in (pa.float64(), pa.string()):
+            with suppress(ValueError):
+                return [_as_lists(items, values)]
+        texts = [list(map(_spelled, v)) if v and any(map(_is_text, v)) else None for v in values]
+        numbers = [None if text else value for value, text in zip(values, texts, strict=True)]
+        columns = []
+        for items, some in ((pa.float64(), numbers), (pa.string(), texts)):
+            column, errors = apart(partial(_as_lists, items), some)
+            columns.append(column)
             for index, cause in errors.items():
                 self._faults.setdefault(index, f"field {'.'.join(names)!r}: {cause}")
-            return column
-        try:
-            return pa.array(values, KINDS[kind])
-        except OverflowError:  # of 64 bits; as text it is still a sound id or number
-            return pa.array([value if value is None else str(value) for value in values])
+        return columns
 
 
-def _lists(values: Sequence[Any]) -> pa.Array:
+def _as_lists(items: pa.DataType, values: Sequence[Any]) -> pa.Array:
     try:
-        return pa.array(values, pa.list_(pa.float64()))
+        return pa.array(values, pa.list_(items))
     except (TypeError, OverflowError) as error:
         raise ValueError(str(error)) from error
+
+
+def _is_text(item: Any) -> bool:
+    return type(item) is str or (type(item) is int and abs(item) > 2**53)
+
+
+def _spelled(item: Any) -> Any:
+    return str(item).lower().removesuffix(".0") if isinstance(item, int | float) else item
 
 
 def parse_json(value: bytes) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from learners import Column, Floats, cells
+from learners import FIELDS, Column, Floats, cells
 from pipeline.errors import Refusal
 from pipeline.records.framing import Writers
 from pipeline.records.payloads import (
@@ -94,8 +94,10 @@ class Records:
                 has_text = "string" in str(column.type) and not pa.types.is_struct(column.type)
                 yield self._convert(place, column, _valid_text) if has_text else column
 
-    def encode(self, column: Column) -> Floats:
-        """The features of a column whose name is a place."""
+    def encode(self, column: Column) -> Floats | pa.Array:
+        """The features, or the named values, of a column whose name is a place."""
+        if column.field:
+            return self.read(column.name, column.entries, FIELDS[column.field])
         block = None
         for values in self.filled(column.name):
             try:

@@ -58,6 +58,8 @@ class RegistryCodec(AvroCodec):
         return _sound(pa.RecordBatch.from_arrays(columns, schema=own), errors, len(values))
 
     def _column(self, field: pa.Field, found: list[pa.Array], count: int) -> pa.Array:
+        if field.name in self.record.added:  # a producer may have a field of its own so named
+            found = [column for column in found if _is_map_of(column.type, field.type.item_type)]
         if not found and field.nullable:
             return pa.nulls(count, field.type)
         if not found and field.name == "features":
@@ -74,6 +76,14 @@ class RegistryCodec(AvroCodec):
                 f"its schema has no field {field.name!r} like that of a {self.record.value}; "
                 "for records of your own, run `weakstream init` to write a mapping"
             ) from None
+
+
+def _is_map_of(kind: pa.DataType, items: pa.DataType) -> bool:
+    """Numbers and booleans will do for any single value."""
+    if not pa.types.is_map(kind):
+        return False
+    widens = pa.types.is_primitive(kind.item_type) and not pa.types.is_list(items)
+    return bool(widens or kind.item_type == items)
 
 
 def _sound(batch: pa.RecordBatch, errors: dict[int, str], count: int) -> Decoded:

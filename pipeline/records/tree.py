@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from avro import schema as avro
 
 from pipeline.records.logical import meant
+from pipeline.records.unlisted import Known
 
 
 class Tree:
@@ -48,6 +51,31 @@ class Tree:
             case _:
                 yield above
 
+    def plain(self, known: Known) -> list[Any]:
+        """Each value as JSON would give it, less records' known fields. Empty if none is left."""
+        match self._schema:
+            case avro.UnionSchema():
+                branches = filter(None, (branch.plain(known) for branch in self._branches))
+                return list(map(_first, zip(*branches, strict=True)))
+            case avro.RecordSchema():
+                fields = {
+                    name: values
+                    for name, field in self._fields.items()
+                    if (inner := known.get(name, {})) is not None and (values := field.plain(inner))
+                }
+                rows = zip(*fields.values(), strict=True)
+                return [
+                    {n: v for n, v in zip(fields, row, strict=True) if v is not None} or None
+                    for row in rows
+                ]
+            case avro.MapSchema():
+                entries = list(zip(_listed(self._column.keys), self._items.plain({}), strict=False))
+                return [
+                    {key: item for key, item in entries[start:stop] if key is not None} or None
+                    for start, stop in pairwise(self._column.offsets.to_pylist())
+                ]
+        return _listed(meant(self._schema, self._column))
+
     @cached_property
     def _branches(self) -> list[Tree]:
         assert isinstance(self._schema, avro.UnionSchema)
@@ -84,3 +112,19 @@ class Tree:
         entries = np.full(len(self._column), -1)
         entries[self._column.offsets.to_numpy().searchsorted(found, "right") - 1] = found
         return pa.array(entries, mask=entries < 0)
+
+
+def _first(values: Sequence[Any]) -> Any:
+    return next((value for value in values if value is not None), None)
+
+
+def _listed(column: pa.Array) -> list[Any]:
+    """None for what Python cannot hold: text that is not UTF-8, or a time past the year 9999."""
+    if pa.types.is_timestamp(column.type):
+        column = column.cast(pa.timestamp("ms"), safe=False)
+    try:
+        values: list[Any] = column.to_pylist()
+    except ValueError, OverflowError:
+        half = len(column) // 2
+        return _listed(column[:half]) + _listed(column[half:]) if half else [None]
+    return values

@@ -1,7 +1,6 @@
 """The sections that say where our fields are in a team's own records."""
 
 import re
-from dataclasses import fields
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -11,8 +10,6 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
-    TypeAdapter,
-    ValidationError,
     field_validator,
     model_validator,
 )
@@ -21,7 +18,7 @@ from pipeline.limits import MAX_FEATURES
 from pipeline.settings.values import Section
 
 if TYPE_CHECKING:
-    from learners import Column, Features
+    from learners import Features
 
 STEP = r'"[^"]+"|[^."]+'
 ROOTS = ("$value", "$key", "$header", "$timestamp")
@@ -86,40 +83,6 @@ class RecordMapping(Section):
             raise ValueError(f"{name!r} is not a zone such as UTC or Europe/Paris") from None
 
 
-def _column(given: str | dict[str, Any]) -> Column:
-    """A place alone is a column of numbers."""
-    from learners import COLUMN_KINDS  # only now, since it brings Arrow
-
-    options: dict[str, Any] = {"name": given} if isinstance(given, str) else dict(given)
-    place, kind = _checked(str(options.get("name", ""))), str(options.pop("kind", "number"))
-    if kind not in COLUMN_KINDS:
-        raise ValueError(f"{place!r}: kind is {kind!r}, not one of {', '.join(COLUMN_KINDS)}")
-    if unknown := options.keys() - {field.name for field in fields(COLUMN_KINDS[kind])}:
-        raise ValueError(f"{place!r}: a {kind} has no setting {min(unknown)!r}")
-    if isinstance(values := options.get("values"), list):
-        options["values"] = list(map(_as_text, values))
-    try:
-        column: Column = _adapter(COLUMN_KINDS[kind]).validate_python(options)
-    except ValidationError as errors:
-        [error, *_] = errors.errors()
-        raise ValueError(": ".join(map(str, (repr(place), *error["loc"], error["msg"])))) from None
-    return column
-
-
-_adapter = cache(TypeAdapter)
-
-
-def setting_of(column: Column) -> str | dict[str, Any]:
-    """The opposite of `_column`."""
-    from learners import COLUMN_KINDS
-
-    [kind] = (name for name, kind in COLUMN_KINDS.items() if type(column) is kind)
-    chosen = {
-        f.name: value for f in fields(column) if (value := getattr(column, f.name)) != f.default
-    }
-    return column.name if kind == "number" else {"name": column.name, "kind": kind} | chosen
-
-
 class FeatureMapping(RecordMapping):
     columns: list[str | dict[str, Any]] = Field(default_factory=list)
     """The features, in order. The next three settings come before them, kind by kind."""
@@ -132,6 +95,21 @@ class FeatureMapping(RecordMapping):
     """Each with its values, which match exactly."""
     fields: list[Place] = Field(default_factory=list)
     """Copied to predictions and queries, and never learned from."""
+    learn_unlisted: bool = False
+    """Learn from every field of the value that the mapping does not name, as what it looks like."""
+    ignore: list[Place] = Field(default_factory=list)
+    """Spared by `learn_unlisted`, with all that lies below them."""
+
+    @property
+    def places(self) -> list[str]:
+        """All that it names."""
+        roles = filter(None, (self.id, self.stream, self.timestamp))
+        return [
+            *roles,
+            *(column.name for column in self.layout.columns),
+            *self.fields,
+            *self.ignore,
+        ]
 
     @cached_property
     def layout(self) -> Features:
@@ -140,7 +118,7 @@ class FeatureMapping(RecordMapping):
         >>> FeatureMapping(format="json", columns=columns, arrays={"v": 2}).layout.names
         ['v[0]', 'v[1]', 'line=a', 'line=7', 'heat']
         """
-        from learners import Features
+        from learners import Features, column_of  # only now, since they bring Arrow
 
         vectors = [
             {"name": place, "kind": "vector", "width": n} for place, n in self.arrays.items()
@@ -149,16 +127,19 @@ class FeatureMapping(RecordMapping):
             {"name": place, "kind": "category", "values": values, "exact": True}
             for place, values in self.categories.items()
         ]
-        return Features(list(map(_column, [*self.numbers, *vectors, *categories, *self.columns])))
+        return Features(list(map(column_of, [*self.numbers, *vectors, *categories, *self.columns])))
 
     @model_validator(mode="after")
     def _has_columns(self) -> Self:
         names = self.layout.names
-        if not 1 <= len(names) <= MAX_FEATURES:
-            raise ValueError(
-                f"columns must make 1 to {MAX_FEATURES:,} features, not {len(names):,}"
-            )
-        if len(set(names)) < len(names) or len(set(self.fields)) < len(self.fields):
+        for column in self.layout.columns:
+            steps(column.name)
+        named = [(column.field, column.name) for column in self.layout.columns if column.field]
+        if not (names or named or self.learn_unlisted):
+            raise ValueError("it has no columns; list some, or set learn_unlisted")
+        if len(names) > MAX_FEATURES:
+            raise ValueError(f"columns may make {MAX_FEATURES:,} features, not {len(names):,}")
+        if any(len(set(listed)) < len(listed) for listed in (names, named, self.fields)):
             raise ValueError("a field or a category is listed twice")
         return self
 

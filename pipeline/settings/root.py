@@ -114,10 +114,10 @@ class Settings(BaseSettings):
         if given.count not in (None, len(names)):
             raise ValueError(f"mapping.features makes {len(names)} features, not {given.count}")
         # Only one array's items may be renamed: a checkpoint knows a changed mapping by the names.
-        widths = [getattr(column, "width", None) for column in mapping.layout.columns]
+        widths = [getattr(c, "width", None) for c in mapping.layout.columns if c.features]
         if given.names not in (None, names) and widths != [len(names)]:
             raise ValueError("mapping.features names the features; remove features.names")
-        self.features = replace(given, names=given.names or names, count=len(names))
+        self.features = replace(given, names=given.names or names or None, count=len(names))
         return self
 
 

@@ -1,6 +1,7 @@
 """`init` and `check`, as a team meets them."""
 
 import json
+import re
 import struct
 import time
 import tomllib
@@ -16,7 +17,9 @@ from hypothesis import strategies as st
 from pipeline.cli import main
 from pipeline.errors import Refusal
 from pipeline.kafka import inspection
+from pipeline.onboarding import columns, content
 from pipeline.onboarding.draft import Draft, toml
+from pipeline.onboarding.dry_run import admitted
 from pipeline.records import formats
 from pipeline.settings import HOUR, Settings
 from schemas import Record
@@ -49,7 +52,7 @@ def part(n):
         "wave": [n, 0.5, 1],
         "gauges": {"left": n % 5},
         "batch_id": n // 3,
-        "note": f"note {n}",
+        "note": f"a note on part {n}",
         "verdict": "ok",
     }
 
@@ -109,10 +112,14 @@ def test_from_init_to_predictions_on_a_foreign_schema(deploy, registry, monkeypa
     assert (features.id, features.timestamp) == ("serial", "madeAt")
     assert (labels.id, labels.timestamp, labels.label) == ("part.ref", "seen", "verdict")
     assert features.layout.names == [
-        *("oven.heat", "oven.open=false", "oven.open=true", "cost", "line=north", "line=south"),
-        *("wave[0]", "wave[1]", "wave[2]", "gauges.left", "batch_id"),
+        *("oven.heat", "oven.open", "cost", "wave[0]", "wave[1]", "wave[2]"),
+        *("gauges.left", "batch_id"),
     ]
-    assert "CHECK THESE NUMBERS" in pipeline.config.read_text()
+    assert (features.learn_unlisted, features.ignore) == (True, ["verdict"])
+    read = json.loads(cli("check", "--config", pipeline.config, "--json").stdout)["columns"]
+    assert read == features.layout.readings | {"verdict": "ignored"}
+    assert [read[name] for name in ("madeAt", "line", "note")] == ["time", "category", "text"]
+    assert " note: text\n" in cli("check", "--config", pipeline.config).stdout
     assert settings.join.window == 6 * HOUR
     report = findings(pipeline)
     assert "failed" not in report and "warning" not in report
@@ -175,7 +182,11 @@ def test_bare_avro_with_numeric_keys_and_labels_as_plain_text(tmp_path):
         drafted(events, labels)
     settings, text = drafted(events, labels, tmp_path / "r.avsc")
     features, verdicts = settings.mapping.features, settings.mapping.labels
-    assert (features.id, features.key_format, features.columns) == ("$key", "long", ["x"])
+    assert (features.id, features.key_format, features.layout.readings) == (
+        "$key",
+        "long",
+        {"sent_ts": "time in epoch s", "x": "number"},
+    )
     assert (verdicts.format, verdicts.id, verdicts.label) == ("text", "$key", "$value")
     assert features.timestamp == verdicts.timestamp == "$timestamp"
     assert "Of 17 labels" in text
@@ -193,9 +204,9 @@ def test_epoch_seconds_local_times_a_header_id_and_odd_names():
     settings, text = drafted([event(n) for n in range(99)], [label(n) for n in range(40)])
     features, labels = settings.mapping.features, settings.mapping.labels
     assert (features.id, features.time_unit) == ("$header.trace", "s")
-    assert features.columns == ['"cpu.load"', '"$x"']
+    assert list(features.layout.readings) == ["ts", '"cpu.load"', "a\nb = 1", '"$x"']
     assert (labels.label, labels.time_zone, settings.topics.format) == ("is_bad", "UTC", "json")
-    assert "A GUESS" in text and '#   "a\\nb = 1"' in text
+    assert "A GUESS" in text
 
 
 @pytest.mark.parametrize("form", ["avro", "json"])
@@ -223,8 +234,37 @@ def test_a_change_logs_counters_and_constants_are_neither_the_id_nor_features():
 def test_a_rare_flag_is_kept_and_a_column_that_would_refuse_most_records_is_not():
     rows = ({"id": n, "alarm": False, "price": f"${n % 50}.5", "x": n % 7} for n in range(99))
     settings, text = drafted(as_json(*rows), [])
-    assert settings.mapping.features.layout.names == ["alarm=false", "x"]
-    assert 'Left out as unreadable in too many records:\n#   "price"' in text
+    assert settings.mapping.features.layout.names == ["alarm", "x"]
+    assert '"price",  # unreadable in too many records' in text
+
+
+def refunds():
+    """Events in which `refund` is filled in only after the outcome, and their labels."""
+    events = (
+        {"id": n, "x": n % 7, "refund": 5 if n % 3 else None, "soon": None} for n in range(200)
+    )
+    labels = ({"id": n, "label": "returned" if n % 3 else "kept"} for n in range(200))
+    return as_json(*events), as_json(*labels)
+
+
+def test_init_and_check_point_out_a_column_that_gives_the_label_away():
+    settings, text = drafted(*(samples := refunds()))
+    assert re.findall('CHECK "(.*)", WHICH MAY GIVE THE LABEL AWAY', text) == ["refund"]
+    decoded = (
+        admitted(settings, *each).batch
+        for each in zip(("features", "labels"), samples, strict=True)
+    )
+    [finding] = content.leaks(settings, *decoded)
+    assert finding.status == "warning" and finding.found.startswith("refund may give the label")
+
+
+def test_a_field_that_was_empty_or_absent_in_the_sample_is_learned_when_it_comes():
+    settings, _ = drafted(*refunds())
+    late = admitted(settings, "features", as_json({"id": 1, "x": 2**30, "soon": 3, "shop": "a"}))
+    assert columns.readings(settings, late.batch) == {
+        **{"x": "number", "refund": "number"},
+        **{"soon": "number (unlisted)", "shop": "category (unlisted)"},
+    }
 
 
 def test_our_field_names_with_times_in_seconds_still_get_a_mapping():

@@ -28,7 +28,7 @@ def parts():
             "heat": "NA" if n % 11 == 5 else heat,
             "shop": f"s{shop}",
             "door_open": n % 7 == 0,
-            "note": f"remark {n}",
+            "note": f"a remark on part {n}",
             "weight": f" {n % 13}.5",
             "class": "scrap" if heat + 9 * (shop % 2) > 187 else "good",
         }
@@ -39,7 +39,7 @@ def through_the_library(table):
     labels = frame.pop("class").tolist()
     features, rows = Features.infer(frame), np.arange(ROWS).repeat(2)
     active = ActiveLearner(ParsNet(random_state=0))
-    step = active.step(features.encode(frame)[rows], [Op.EVENT, Op.LABEL] * ROWS, labels, rows)
+    step = active.step(features.encode(frame.iloc[rows]), [Op.EVENT, Op.LABEL] * ROWS, labels, rows)
     return features, [
         dict(zip(active.classes[:known], proba.tolist(), strict=False))
         for proba, known in zip(step.proba[::2], step.known[::2], strict=True)
@@ -57,14 +57,13 @@ def test_one_table_gives_the_same_predictions_everywhere(deploy, weakstream, tmp
     )
     features, expected = through_the_library(table)
     assert list(map(str, features.columns)) == [
-        *("region (3 categories)", "heat", "shop (60 categories)", "door_open (2 categories)"),
-        "weight",
+        *("region (category)", "heat", "shop (category)", "door_open", "note (text)", "weight"),
     ]
     assert probabilities(weakstream.predictions("evaluate", table, "--target", "class")) == expected
 
     pipeline = deploy()
     for role in ("features", "labels"):
-        pipeline.create(role)
+        pipeline.create(role, **{"retention.ms": "-1"})  # its records are stamped years ago
     for n, part in enumerate(parts()):
         label = {"id": part["id"], "label": part.pop("class")}
         for role, record, late in (("features", part, 0), ("labels", label, 1)):

@@ -147,7 +147,8 @@ def test_other_versions_of_our_own_records_are_read(registry):
     reader = formats.reader(Settings.of(registry={"url": registry.url}), "features")
     batch, errors = reader([Raw(value) for value in values])
     plain = {"id": "b", "timestamp": 6, "features": [0.25], "stream": None, "fields": None}
-    assert as_dicts(batch) == [plain, event, event, plain]
+    absent = dict.fromkeys(Record.FEATURE.added)
+    assert as_dicts(batch) == [row | absent for row in (plain, event, event, plain)]
     assert "weakstream init" in errors[2] and errors[3] == "field 'id' is missing" and errors[5]
     assert len(reader([]).batch) == 0
 
