@@ -69,6 +69,18 @@ def test_undo_skip_and_a_new_class_by_keyboard(group, desk, visit):
     expect(page.locator("#classes b")).to_have_text(["cat", "dog", "red fox"])
 
 
+def test_an_event_with_only_named_values_is_shown_text_first_and_as_text(group, desk, visit):
+    named = {"texts": {"body": f"{MARKUP}\nhttp://localhost/a"}, "categories": {MARKUP: MARKUP}}
+    named |= {"tags": {"seen": ["x", "y"]}, "times": {"at": 1500}, "numbers": {"cents": 2**40}}
+    publish(group.settings, "queries", [query("q", features=[], fields={"by": "me"}, **named)])
+    page = visit(desk.url, PHONE)
+    expect(page.locator("#event dt")).to_have_text(["body", MARKUP, "seen", "at", "cents", "by"])
+    assert page.locator("#event dd").all_inner_texts() == [
+        *(named["texts"]["body"], MARKUP, "x, y", "1970-01-01T00:00:01.500Z", str(2**40), "me")
+    ]
+    assert fits(page) and not page.locator("#made, #event a, #picture:visible").count()
+
+
 def test_signing_in(group, serve, visit):
     settings = replace(group.settings, web=Settings.of(web={"token": "right"}).web)
     page = visit(serve(Desk(settings).app).url)

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from confluent_kafka import TopicPartition
 
 from pipeline.cli import main
+from pipeline.clock import now_ms
 from pipeline.settings import Settings
 from tests.support.deployment import eventually
 from tests.web.support import publish, query, read
@@ -47,6 +48,29 @@ def test_csv_keeps_text_as_text_and_survives_a_spreadsheet(group, queries, tmp_p
     assert json.loads(queries("import", path, "--json").stdout) == {"sent": 0, "closed": 1}
     [answer] = read(group.settings, "answers")
     assert (answer["id"], answer["stream"], answer["label"]) == ("007", "@plant", "-1")
+
+
+def test_files_carry_named_values_with_large_features_in_full(group, queries, tmp_path):
+    body = '=HYPERLINK("x"),\r\n\0é;'
+    named = {"texts": {"body": body}, "categories": {"query": "-7"}, "tags": {"seen": ["@x", "y"]}}
+    named |= {"times": {"at": 0}, "numbers": {"features[0]": 2**30 + 1, "owed": -0.1}}
+    publish(
+        group.settings, "queries", [query("new", features=[2.0**30], asked_at=now_ms(), **named)]
+    )
+    row, *others = exported(queries, path := tmp_path / "q.csv")
+    assert list(row.items())[6:11] == [
+        *(("body", f"'{body}"), ("query (2)", "'-7"), ("seen", "'@x, y")),
+        *(("at", "1970-01-01T00:00:00Z"), ("owed", "-0.1")),
+    ]
+    assert float(row["feature 1"]) == 2**30 + 1
+    save(path, [row | {"label": "dog"}, *others])
+    tasks = tmp_path / "q.json"
+    assert queries("export", tasks).exit_code == 0
+    data = json.loads(tasks.read_text(encoding="utf-8"))[0]["data"]
+    assert data["text"].startswith(f"body: {body}\nquery: -7\n")
+    assert (data["texts"], data["numbers"]) == ({"body": body}, {"owed": -0.1})
+    assert queries("import", path).exit_code == 0
+    assert [(a["id"], a["label"]) for a in read(group.settings, "answers")] == [("new", "dog")]
 
 
 def test_one_bad_row_sends_nothing(group, queries, tmp_path):

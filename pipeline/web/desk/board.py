@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from pipeline.kafka.feed import Feed, Item
 from pipeline.records import formats
 from pipeline.settings import MINUTE, Settings
+from pipeline.stages.packing import folded
 from pipeline.web.desk.context import Context
 from schemas import as_dicts
 
@@ -92,7 +93,7 @@ class Board:
 
     def queries(self, keys: Sequence[Key]) -> list[dict[str, Any]]:
         values = [self._open[key.event].value for key in keys]
-        return as_dicts(self._codecs["queries"].decode(values).batch)
+        return list(map(folded, as_dicts(self._codecs["queries"].decode(values).batch)))
 
     def _ask(self, entry: Entry) -> None:
         key = entry.key

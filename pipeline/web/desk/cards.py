@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from learners import Array
+from learners import FIELDS, Array
 from pipeline.settings import Features
 from pipeline.web.desk.context import Context, hotkeys
+from pipeline.web.desk.named import named_values
 
 MAX_FEATURES_SHOWN = 200
 IN_ORDER = 12  # with more features than this, the most unusual come first
@@ -28,7 +29,11 @@ def card(query: dict[str, Any], context: Context, features: Features) -> dict[st
         {"name": name, "key": key, "probability": probabilities.get(name)}
         for name, key in hotkeys(context.classes(query["stream"])).items()
     ]
-    return query | {
+    named = [
+        {"field": f, "name": n, "value": value} for (f, n), value in named_values(query).items()
+    ]
+    return {name: value for name, value in query.items() if name not in FIELDS} | {
+        "named": named,
         "reason": reason(query),
         "classes": classes,
         "picture": image,
@@ -59,8 +64,8 @@ def reason(query: dict[str, Any]) -> str:
 
 def picture(sample: Array, shape: str | None) -> str | None:
     """The first row as a PNG data address, on the scale of all the rows. Higher is brighter."""
-    sizes = [int(size) for size in shape.split("x")] if shape else [0]
-    if math.prod(sizes) != sample.shape[1]:
+    sizes = [int(size) for size in shape.split("x")] if shape else []
+    if not sample.size or not sizes or math.prod(sizes) != sample.shape[1]:
         return None
     low, high = np.fmin.reduce(sample, None), np.fmax.reduce(sample, None)
     levels = np.nan_to_num((sample[0] - low) / ((high - low) or 1))

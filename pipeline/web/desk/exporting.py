@@ -16,6 +16,7 @@ from pipeline.settings import Features
 from pipeline.tables.source import fold
 from pipeline.web.desk.board import Board, Key
 from pipeline.web.desk.cards import feature_names, picture, reason
+from pipeline.web.desk.named import named_values
 
 OWN_COLUMNS = ("label", "annotator", "guess", "id", "stream", "query")
 RISKY = re.compile(r"\s*[=+\-@＝＋－＠']|[\t\r\n]")  # noqa: RUF001
@@ -41,19 +42,20 @@ def as_text(cell: str) -> str:
 
 
 def write_csv(file: TextIO, board: Board, keys: list[Key], features: Features) -> None:
-    fields: dict[str, None] = {}
+    found: dict[tuple[str, str], Any] = {}
     width = 0
     for _, query in _each(board, keys):
-        fields |= dict.fromkeys(query["fields"] or ())
+        found |= _details(query)
         width = max(width, len(query["features"]))
-    names = [*fields, *feature_names(features, width)] if keys else []
+    details = sorted(found, key=lambda detail: detail[0] != "texts")
+    names = [*(name for _, name in details), *feature_names(features, width)] if keys else []
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow([*OWN_COLUMNS, *map(as_text, _apart(names))])
     for key, query in _each(board, keys):
-        shown = map((query["fields"] or {}).get, fields)
-        texts = None, None, query["guess"], key.id, key.stream, reference(key), *shown
+        own = None, None, query["guess"], key.id, key.stream, reference(key)
         numbers = [*map(_short, query["features"]), *[None] * (width - len(query["features"]))]
-        writer.writerow([*(as_text(text or "") for text in texts), *numbers])
+        cells = *own, *map(_details(query).get, details), *numbers
+        writer.writerow([as_text(cell) if isinstance(cell, str) else cell for cell in cells])
 
 
 def write_tasks(file: TextIO, board: Board, keys: list[Key], features: Features) -> None:
@@ -64,7 +66,9 @@ def write_tasks(file: TextIO, board: Board, keys: list[Key], features: Features)
         named = dict(zip(feature_names(features, len(values)), map(_short, values), strict=True))
         shape = features.image
         image = shape and picture(board.context.sample(key.stream, np.array(values)), shape)
-        lines = [*fields.items(), *(() if image else named.items())]
+        details = _details(query)
+        lines = [(name, value) for (_, name), value in details.items()]
+        lines += () if image else named.items()
         data: dict[str, Any] = {
             "query": reference(key),
             "id": key.id,
@@ -73,6 +77,8 @@ def write_tasks(file: TextIO, board: Board, keys: list[Key], features: Features)
         }
         data |= {"text": "\n".join(f"{name}: {value}" for name, value in lines) or key.id}
         data |= {"features": named, "reason": reason(query)} | ({"image": image} if image else {})
+        for (field, name), value in details.items():
+            data.setdefault(field, {})[name] = value
         choice = {"from_name": "label", "to_name": "event", "type": "choices"}
         guess = {
             "score": query["probabilities"].get(query["guess"]),
@@ -88,9 +94,17 @@ def _each(board: Board, keys: list[Key]) -> Iterator[tuple[Key, dict[str, Any]]]
         yield from zip(some, board.queries(some), strict=True)
 
 
+def _details(query: dict[str, Any]) -> dict[tuple[str, str], Any]:
+    """Its named values and then its `fields`, each by its map and its name."""
+    named = {key: v for key, v in named_values(query).items() if type(v) is str or math.isfinite(v)}
+    return named | {("fields", name): text for name, text in (query["fields"] or {}).items()}
+
+
 def _short(value: float | None) -> float | None:
-    """Without the digits that widening a 32-bit float adds."""
-    return float(f"{value:.7g}") if value is not None and math.isfinite(value) else None
+    """Without the decimals that widening a 32-bit float adds. A large value may be exact."""
+    if value is None or not math.isfinite(value):
+        return None
+    return float(f"{value:.7g}") if abs(value) < 1e6 else value
 
 
 def _apart(names: list[str]) -> Iterator[str]:

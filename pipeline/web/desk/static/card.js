@@ -9,8 +9,13 @@ export function draw(card, answer) {
   $("event-about").textContent = card.stream == null ? times : `${card.stream} · ${times}`;
   $("picture").hidden = !card.picture;
   if (card.picture) $("picture").src = card.picture;
-  const fields = Object.entries(card.fields ?? {});
-  $("fields").replaceChildren(...fields.flatMap(([name, text]) => [make("dt", "", name), make("dd", "", linked(text))]));
+  const texts = card.named.filter(({ field }) => field === "texts");
+  $("texts").replaceChildren(...texts.flatMap(({ name, value }) => detail(name, value)));
+  const values = card.named.filter(({ field }) => field !== "texts");
+  $("fields").replaceChildren(
+    ...values.flatMap(({ name, value }) => detail(name, String(value ?? "missing"))),
+    ...Object.entries(card.fields ?? {}).flatMap(([name, text]) => detail(name, linked(text))),
+  );
 
   const rows = card.features;
   const unfold = () => $("more-features").replaceChildren(...($("more").open ? rows : []).slice(FEATURES_UNFOLDED).map(feature));
@@ -27,6 +32,10 @@ export function draw(card, answer) {
   $("classes").classList.toggle("short", classes.every(({ name }) => name.length < 4));
   $("classes").replaceChildren(...classes.map((each) => choice(each, card.guess, answer)));
   $("known").replaceChildren(...classes.map(({ name }) => new Option(name, name)));
+}
+
+function detail(name, content) {
+  return [make("dt", "", name), Object.assign(make("dd", "", content), { dir: "auto" })];
 }
 
 function linked(text) {
