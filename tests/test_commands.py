@@ -26,6 +26,15 @@ def test_the_demo_on_electricity(data_dir, learner, floor):
     assert result["accuracy"] > floor
 
 
+def test_the_default_demo_finds_its_rare_class():
+    result = json.loads(weakstream("demo", "--events", 20_000, "--json").stdout)
+    kinds = {column["kind"] for column in result["columns"].values()}
+    assert (result["predictions"], kinds) == (20_000, {"number", "category", "text", "time"})
+    rare = result["rare_class"]
+    assert (rare["name"], rare["events"]) == ("fraud", pytest.approx(400, abs=60))
+    assert min(rare["recall"], rare["precision"]) > 0.7  # the numbers alone give about 0.4
+
+
 def test_the_demo_takes_the_options_that_a_tables_messages_ask_for(tmp_path):
     rows = "".join(f"{n}.204;{n};{'süß' if n % 2 else 'sauer'}\n" for n in range(1, 101))
     (path := tmp_path / "t.csv").write_text(f"weight;batch;class\n{rows}", "cp1252")
@@ -86,4 +95,5 @@ def test_fit_encoder_takes_the_options_that_a_table_needs(tmp_path):
     reading = ("--encoding", "cp1252", "--decimal", ",", "--category", "line")
     words = ("--out", tmp_path / "encoder", "--steps", 10, "--dimensions", 2, "--json")
     result = weakstream("fit-encoder", table, *reading, *words)
-    assert json.loads(result.stdout)["features"] == 4
+    figures = json.loads(result.stdout)
+    assert (figures["features"], figures["columns"]["line"]["kind"]) == (1, "category")

@@ -96,7 +96,7 @@ def _words(lists: pa.Array, classes: Array, noun: str) -> tuple[str, Array]:
     chosen = candidate[telling[np.unique(own[telling], return_index=True)[1]]]
     clues, has = np.zeros(count), np.isin(word, chosen)
     np.add.at(clues, row[has], word[has] + 1)
-    example = words.dictionary[chosen[0]].as_py() if len(chosen) else ""
+    example = words.dictionary[candidate[telling[0]]].as_py() if len(chosen) else ""
     return f"a {noun} in it, such as {example!r:.40},", clues
 
 
@@ -108,7 +108,8 @@ def _mistakes(clues: Array, classes: Array) -> tuple[float, float]:
         int((_guesses(clues[known], classes[known], clues[new]) != classes[new]).sum())
         for known, new in ((first, second), (second, first))
     )
-    return wrong / len(clues), wrong / max(len(clues) - np.bincount(classes).max(), FEWEST_ROWS)
+    uncommon = len(clues) - int(np.bincount(classes).max())
+    return wrong / len(clues), wrong / max(uncommon, FEWEST_ROWS)
 
 
 def _stretches(clues: Array, classes: Array) -> int:

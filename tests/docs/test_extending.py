@@ -20,7 +20,7 @@ from tests.estate.support import as_json
 import pathlib, tomllib
 
 cells, expected = ["12.5%", " 50 %", "25%"], [[0.125], [0.5], [0.25]]
-assert Features.infer({"load": cells}).encode({"load": cells}).tolist() == expected
+assert Features.infer({"load": cells}).encode({"load": cells}).X.tolist() == expected
 
 pathlib.Path("t.csv").write_text("load,y\\n" + "".join(f"{cell},ok\\n" for cell in cells))
 assert next(iter(open_table("t.csv", "y"))).X.tolist() == expected

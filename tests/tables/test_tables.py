@@ -9,10 +9,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from pipeline.tables import delimited, open_table, table
+from pipeline.tables import Chunk, delimited, formats, open_table, selection, table
 
 CLEAN = "temp,load,colour,class\n1200.5,0.25,red,-1\n-3,,blue,1\n7.75,0.5,red,\n"
-X = [[1200.5, 0.25, 0, 1], [-3, np.nan, 1, 0], [7.75, 0.5, 0, 1]]
+X = [[1200.5, 0.25], [-3, np.nan], [7.75, 0.5]]
 Y = ["-1", "1", None]
 ROWS = [
     {"temp": 1200.5, "load": 0.25, "colour": "red", "class": -1},
@@ -38,10 +38,21 @@ def read(path, target="class", **options):
     return np.concatenate([chunk.X for chunk in chunks]), labels
 
 
+def named(path, target="class", **options):
+    """Each row's named values, of whatever kind."""
+    return values_of(Chunk.joined(list(open_table(path, target, **options))))
+
+
+def values_of(chunk):
+    rows = chunk.named.to_pylist()
+    return [dict(pair for pairs in row.values() for pair in pairs or ()) for row in rows]
+
+
 def assert_clean(path, **options):
     features, labels = read(path, **options)
     np.testing.assert_array_equal(features, np.float32(X))
     assert labels == Y
+    assert [row["colour"] for row in named(path, **options)] == ["red", "blue", "red"]
 
 
 def with_column(name, values):
@@ -154,29 +165,44 @@ def test_a_fault_is_named(saved, content, message):
     ("second", "message"),
     [
         ("{oops", "row 2 is not one JSON object"),
-        ('{"v": [1, 2, 3], "class": 1}', "row 2, column 'v': 3 is its length, not 2"),
+        ('{"v": [1.5, 2, 3], "class": 1}', "row 2, column 'v': 3 is its length, not 2"),
         ('{"v": [1, "red"], "class": 1}', "row 2, column 'v': 'red' is not a number"),
         ('{"v": 5, "class": 1}', "row 2, column 'v'"),
     ],
 )
 def test_a_fault_in_json_lines_is_named(saved, second, message):
-    good = '{"v": [1, 2], "class": 0}\n'
+    good = '{"v": [1.5, 2], "class": 0}\n'
     with pytest.raises(ValueError, match=re.escape(message)):
         read(saved(f"{good}{second}\n{good}", "t.jsonl"))
 
 
 def test_options_settle_what_a_file_cannot(saved):
     path = saved('a,zone,noise,class\n"1,234",7,1,x\n"2,345",9,2,y\n')
-    features, _ = read(path, decimal=",", categories=["Zone"], ignore=["noise"])
-    np.testing.assert_allclose(features, [[1.234, 1, 0], [2.345, 0, 1]])
+    options = {"decimal": ",", "categories": ["Zone"], "ignore": ["noise"]}
+    np.testing.assert_allclose(read(path, **options)[0], [[1.234], [2.345]])
+    assert named(path, **options) == [{"zone": "7"}, {"zone": "9"}]
 
 
 def test_the_summary_says_what_became_of_each_column(saved):
-    rows = "".join(f"{i},2024-01-01,{i / 2},{'ab'[i % 2]},note {i},x\n" for i in range(30))
-    assert open_table(saved("id,day,size,kind,notes,class\n" + rows), "class").summary == (
-        "3 features: size, kind (2 categories). "
-        "Left out: id (ids), day (dates), notes (text that never repeats)."
+    rows = "".join(
+        f"{i},13/01/2024,{i / 2},{'ab'[i % 2]},this is note {i},a|b,1,x\n" for i in range(30)
     )
+    path = saved("id,day,size,kind,notes,marks,\x1b[2J,class\n" + rows)
+    assert open_table(path, "class").summary.splitlines() == [
+        "Read as time with the day first: day",
+        r"Read as number: size, \x1b[2J",
+        "Read as category: kind",
+        "Read as text: notes",
+        "Read as tags between |: marks",
+        "Left out (ids): id",
+    ]
+
+
+def test_the_summary_of_a_wide_table_is_short_but_whole(saved):
+    words = [a + b for a in "abcdef" for b in "uvwxyz"]
+    names = [*(f"pixel{n}" for n in range(300)), *words]
+    path = saved(",".join(names) + "\n" + ",".join("1" * len(names)))
+    assert open_table(path).summary == f"Read as number: pixel0 to pixel299, {', '.join(words)}"
 
 
 def test_named_columns_fill_the_other_fields(saved):
@@ -187,7 +213,14 @@ def test_named_columns_fill_the_other_fields(saved):
     assert chunk.X.tolist() == [[1], [2]]
     assert (chunk.ids.to_pylist(), chunk.streams.to_pylist()) == (["007", "008"], ["s", None])
     assert chunk.times.tolist() == [1704067200000, 1704067201500]
+    assert values_of(chunk) == [{"at": 1704067200000}, {"at": 1704067201500}]
     np.testing.assert_array_equal(chunk.delays, [2, np.nan])
+
+
+@pytest.mark.parametrize("cell", ["31.01.2024", "1/31/2024 12:00 AM", "1706659200"])
+def test_a_time_may_be_spelled_as_in_any_column_and_need_not_be_learned(saved, cell):
+    [chunk] = open_table(saved(f"at,a\n{cell},1\n"), time="at", ignore=["at"])
+    assert (chunk.times.tolist(), chunk.named) == ([1706659200000], None)
 
 
 def test_a_date_that_could_be_two_days_is_no_time(saved):
@@ -198,13 +231,48 @@ def test_a_date_that_could_be_two_days_is_no_time(saved):
 def test_a_second_table_can_take_the_features_of_the_first(saved):
     first = open_table(saved(CLEAN), "class")
     second = saved("class;Colour;load;temp\n1;red;0,5;2\n1;green;1;3\n", "second.csv")
-    assert read(second, like=first)[0].tolist() == [[2, 0.5, 0, 1], [3, 1, 0, 0]]
+    assert read(second, like=first)[0].tolist() == [[2, 0.5], [3, 1]]
+    assert named(second, like=first) == [{"Colour": "red"}, {"Colour": "green"}]
 
 
-def test_values_that_first_appear_late_are_kept(saved, monkeypatch):
+def test_what_first_shows_late_is_kept(saved, monkeypatch):
     monkeypatch.setattr(table, "HEAD_ROWS", 100)
-    rows = "1,,early,x\n" * 200 + "1,2.5,late,y\n"
-    assert read(saved("a,b,kind,class\n" + rows))[0][-1].tolist() == [1, 2.5, 0, 1]
+    rows = "1,,early,,01/02/2024,x\n" * 200 + "1,2.5,late,red,01/31/2024,y\n"
+    path = saved("a,b,kind,colour,day,class\n" + rows)
+    assert read(path)[0][-1].tolist() == [1, 2.5]
+    assert named(path)[-1] == {"kind": "late", "colour": "red", "day": 1706659200000}
+
+
+def test_a_json_key_may_first_appear_anywhere(saved, monkeypatch):
+    monkeypatch.setattr(table, "HEAD_ROWS", 100)
+    monkeypatch.setattr(formats.JsonLines, "BATCH_ROWS", 64)
+    last = '{"a": 1, "b": {"c": 2}, "shop": "s7", "marks": ["x"], "class": "y"}'
+    path = saved('{"a": 1}\n' * 300 + last, "t.jsonl")
+    features, labels = read(path)
+    assert (features[-1].tolist(), labels[-2:]) == ([1, 2], [None, "y"])
+    assert named(path)[-2:] == [{}, {"shop": "s7", "marks": ["x"]}]
+
+
+def test_json_with_ever_new_keys_is_refused(saved, monkeypatch):
+    monkeypatch.setattr(formats, "MAX_FEATURES", 10)
+    with pytest.raises(ValueError, match="it has over 10 keys"):
+        open_table(saved("".join(f'{{"k{n}": 1}}\n' for n in range(11)), "t.jsonl"))
+
+
+def test_a_row_with_no_value_says_that_it_is_blank(saved):
+    assert named(saved("shop,class\ns7,x\n,y\n")) == [{"shop": "s7"}, {"blank": 1}]
+
+
+def test_a_sample_keeps_each_rows_named_values_with_it(saved, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 1024)
+    sizes = [n + 2**30 * (n > 400) for n in range(500)]  # only some chunks have large numbers
+    path = saved("size,shop,class\n" + "".join(f"{n},s{n},{n}\n" for n in sizes))
+    drawn = Chunk.joined(list(selection.sample(open_table(path, "class"), 100, seed=0)))
+    labels = list(map(int, drawn.labels.to_pylist()))
+    assert len(set(labels)) == 100 and labels != sorted(labels)
+    assert values_of(drawn) == [
+        {"shop": f"s{n}"} | ({"features[0]": n} if n > 400 else {}) for n in labels
+    ]
 
 
 @settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -72,6 +72,6 @@ def _written(text: pa.Array) -> Array:
 
 def _seconds(found: pa.StructArray) -> Array:
     parts = dict(zip(found.type.names, found.flatten(), strict=True))
-    sign = np.where(flags(pc.equal(parts.pop("sign"), "-")), -1, 1) if "sign" in parts else 1
-    seconds: Array = sign * sum(SECONDS[name] * digits(part) for name, part in parts.items())
-    return seconds
+    negative = flags(pc.equal(parts.pop("sign"), "-")) if "sign" in parts else False
+    seconds = np.sum([SECONDS[name] * digits(part) for name, part in parts.items()], axis=0)
+    return np.where(negative, -seconds, seconds)

@@ -21,7 +21,7 @@ from learners.features.matrix import MAX_FEATURES
 from learners.features.sample import Sample, are_numbers, are_whole
 from learners.kernels.arrays import Array
 
-# Whole numbers are tags, unless nearly all lists have one length, or the only list is long.
+# Whole numbers are tags, unless nearly all lists have one length, or the first to come is long.
 USUAL, FEW_TAGS = 0.9, 15
 
 
@@ -41,7 +41,8 @@ class Vector(Column):
         if not len(items) or (try_numbers(items) is None and not are_numbers(as_text(items))):
             return None
         width, count = pc.mode(lengths)[0].as_py().values()
-        varies = count < USUAL * len(lengths) or (len(lengths) == 1 and width <= FEW_TAGS)
+        unproven = sample.few and len(lengths) == 1 and width <= FEW_TAGS
+        varies = unproven or count < USUAL * len(lengths)
         if (varies or not width) and not pa.types.is_floating(items.type) and are_whole(items):
             return None
         return cls(sample.name, width) if width else "mostly empty lists"
