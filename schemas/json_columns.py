@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
+from itertools import chain
 from types import NoneType
 from typing import Any
 
@@ -12,9 +13,6 @@ def column(field: pa.Field, objects: list[dict[str, Any]]) -> pa.Array:
     """Raises ValueError if any value is unfit."""
     name = field.name
     values = [found.get(name) for found in objects]
-    if name in NAMED:  # beside features, such a field may be the producer's own, and no map
-        pairs = zip(values, objects, strict=True)
-        values = [v if type(v) is dict or not found.get("features") else None for v, found in pairs]
     kinds = set(map(type, values))
     if field.type == pa.string() and int in kinds:  # as ids and labels often are
         values = [str(value) if type(value) is int else value for value in values]
@@ -22,7 +20,7 @@ def column(field: pa.Field, objects: list[dict[str, Any]]) -> pa.Array:
         values = [[] if value is None else value for value in values]
     elif pa.types.is_map(field.type) and not kinds <= {dict, NoneType}:
         # Arrow would take a list of pairs, and aborts the process if one of them is null.
-        raise ValueError(f"field {name!r} must be an object")
+        values = [_object(name, found) for found in objects]
     try:
         if name in NAMED:
             found = _named(field, values)
@@ -44,10 +42,22 @@ def with_doubles(kind: pa.DataType) -> pa.DataType:
     return pa.float64() if kind == pa.float32() else kind
 
 
+def _object(name: str, found: dict[str, Any]) -> dict[str, Any] | None:
+    """Beside features, a field with the name of one of our maps may be the producer's own."""
+    if (value := found.get(name)) is None or type(value) is dict:
+        return value
+    if name in NAMED and found.get("features"):
+        return None
+    raise ValueError(f"field {name!r} must be an object")
+
+
 def _named(field: pa.Field, objects: list[dict[str, Any] | None]) -> pa.Array:
     """A null in an object is left out, like a key that is not there."""
     exact, convert = NAMED[field.name]
-    if not {type(value) for one in objects if one for value in one.values()} <= {exact}:
+    values = list(chain.from_iterable(map(dict.values, filter(None, objects))))
+    if field.name == "tags" and {list}.issuperset(map(type, values)):
+        exact, values = str, list(chain.from_iterable(values))
+    if not {exact}.issuperset(map(type, values)):
         objects = [
             one and {key: convert(value) for key, value in one.items() if value is not None}
             for one in objects
@@ -87,7 +97,7 @@ def _time(value: Any) -> int:
 
 def _tags(value: Any) -> list[str]:
     tags = value if isinstance(value, list) else [value]
-    return [tag if type(tag) is str else _string(tag) for tag in tags if tag is not None]
+    return [_string(tag) for tag in tags if tag is not None]
 
 
 # For each map of named values: the type that needs no converting, if any, and how others do.

@@ -5,6 +5,7 @@ from functools import partial
 
 import pyarrow as pa
 
+import learners
 from pipeline.errors import Refusal
 from pipeline.kafka.inspection import Cluster
 from pipeline.onboarding import content
@@ -37,6 +38,7 @@ class Checkup:
     def findings(self) -> Iterator[Finding]:
         checks: dict[str, Callable[[], Iterator[Finding]]] = {
             "registry": self._registry,
+            "text model": self._text_model,
             "rights": self._rights,
             "topics": self._topics,
             "retention": self._retention,
@@ -54,6 +56,15 @@ class Checkup:
         if url := self._settings.registry.url:
             formats.registry(self._settings.registry).reach()
             yield Finding("registry", "ok", f"{url} answers")
+
+    def _text_model(self) -> Iterator[Finding]:
+        if name := self._settings.features.text_model:
+            try:
+                width = learners.open_text_model(name).width
+            except ValueError as error:
+                yield Finding("text model", "failed", str(error), "correct features.text_model")
+            else:
+                yield Finding("text model", "ok", f"{name} gives a text {width} dimensions")
 
     def _rights(self) -> Iterator[Finding]:
         if missing := list(self._cluster.missing_rights()):

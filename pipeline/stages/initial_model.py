@@ -24,6 +24,11 @@ def new_learner(settings: Settings) -> Learner:
             f"learner.start_from holds a {type(saved).__name__} with keep_rows={saved.keep_rows} "
             f"and encoder={saved.encoder}; set learner.kind, keep_rows and encoder to match"
         )
+    if bool(saved.text_model) != bool(text_model):  # `load` has compared the weights
+        raise Refusal(
+            f"learner.start_from holds a model with text_model={saved.text_model}; "
+            "set features.text_model to match"
+        )
     saved.max_classes = chosen.max_classes
     saved.spell_classes()
     return saved

@@ -5,8 +5,7 @@
 An event with no named value is its features alone. MARK is a NaN, and no feature has its bits.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +13,9 @@ import pyarrow.compute as pc
 
 import learners
 from learners import FIELDS, Array, Packed, position_name
+
+if TYPE_CHECKING:
+    from learners import TextModel
 
 MARK = 0x7FA5_3C69
 TRAILER_BYTES = 8
@@ -43,7 +45,8 @@ class Parts(NamedTuple):
     @property
     def widths(self) -> Array:
         """How many features each row has."""
-        return (self.middles - self.starts) // 4
+        widths: Array = (self.middles - self.starts) // 4
+        return widths
 
     @property
     def any_named(self) -> bool:
@@ -62,7 +65,7 @@ class Parts(NamedTuple):
         return Packed(features[starts].view(np.float32), middles, stops, data)
 
 
-def pack(events: pa.RecordBatch, embed: Callable[[str], bytes] | None = None) -> pa.BinaryArray:
+def pack(events: pa.RecordBatch, embed: TextModel | None = None) -> pa.BinaryArray:
     """From feature records. A null feature becomes NaN."""
     lists, count = events["features"], len(events)
     values = lists.values.to_numpy(zero_copy_only=False)

@@ -169,7 +169,10 @@ def test_check_names_each_fault_and_its_mend(deploy, monkeypatch):
     monkeypatch.setattr(inspection, "SAMPLED", 20)
     assert "warning join: no sampled label meets an event" in findings(pipeline)
     pipeline.configure(mapping={"features": events | {"numbers": ["c"]}})
-    assert "make the column a category -> correct [mapping.features]" in findings(pipeline)
+    pipeline.configure(features={"text_model": str(pipeline.config.with_name("absent"))})
+    report = findings(pipeline)
+    assert "make the column a category -> correct [mapping.features]" in report
+    assert "no such folder -> correct features.text_model" in report
 
 
 def test_bare_avro_with_numeric_keys_and_labels_as_plain_text(tmp_path):

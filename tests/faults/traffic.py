@@ -43,10 +43,14 @@ class Traffic(threading.Thread):
         identity = {"id": str(n), "stream": self.streams[n]}
         return identity | {"timestamp": START + n + DELAY, "label": f"class {self.y[n]}"}
 
+    def _event(self, n):
+        event = self._label(n) | {"timestamp": START + n, "features": self.X[n]}
+        named = {"categories": {"shop": f"s{n % 50}"}, "texts": {"note": f"it is number {n % 9}"}}
+        return event | named if self.streams[n] == "east" else event
+
     def _send(self, stop):
         numbers = range(self.sent, stop)
-        events = [self._label(n) | {"timestamp": START + n, "features": self.X[n]} for n in numbers]
-        self.deployment.send("features", events)
+        self.deployment.send("features", map(self._event, numbers))
         self.deployment.send(
             "labels", [self._label(n) for n in numbers for _ in range(self.copies[n])]
         )

@@ -72,6 +72,18 @@ def test_each_label_arrives_as_late_as_it_did(record, weakstream):
     assert versions(predictions) == known
 
 
+@pytest.mark.parametrize("form", ["avro", "json"])
+def test_named_values_are_replayed_among_plain_events(record, weakstream, form):
+    shops = [{"categories": {"shop": f"s{n % 4}"}} if n % 5 else {} for n in range(400)]
+    events = [event(n, features=[0.0], **shop) for n, shop in enumerate(shops)]
+    sections = {"topics": {"format": form}, "learner": {"kind": "parsnet"}}
+    path = record(sections=sections, features=events, labels=map(label, range(400)))
+    predictions = weakstream.predictions("replay", path)
+    assert versions(predictions) == list(range(400))
+    told = [n for n in range(300, 400) if shops[n]]
+    assert [predictions[n]["label"] for n in told] == [label(n)["label"] for n in told]
+
+
 def test_a_replay_of_a_table_is_its_evaluation(record, weakstream, tmp_path):
     X = np.random.default_rng(0).random((700, 2)).round(3).tolist()
     y = [str(int(a > b)) for a, b in X]

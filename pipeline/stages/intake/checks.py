@@ -89,7 +89,9 @@ def _bytes(column: pa.Array) -> Array:
 
 
 def _sums(lists: pa.ListArray, of_items: Array) -> Array:
-    sums: Array = np.diff(np.cumsum(np.r_[0, of_items])[lists.offsets.to_numpy()])
+    sums: Array = np.diff(
+        np.cumulative_sum(of_items, include_initial=True)[lists.offsets.to_numpy()]
+    )
     return sums
 
 
