@@ -19,6 +19,7 @@ SMALL = {
     "accuracy": "{} --seeds 1 --table " + " --table ".join((*PARSNET_TABLES, "privacy_cost")),
     "commands": "{} --size 0.001 --only 'evaluate CSV'",
     "evaluate_speed": "{} --rows 500 --learner parsnet",
+    "events": "--data FOLDER --share 0.2",
     "learner_speed": "{}",
     "mapping_speed": "{} --events 200",
     "mpart_accuracy": "{} --seeds 1 --steps 10",
@@ -29,7 +30,7 @@ SMALL = {
 }
 # These start a broker, so they get a process of their own. Each needs these programs.
 ON_KAFKA = {"commands": ["kafka"], "web_speed": ["kafka", "chromium"], "worker": ["kafka"]}
-PEERS = {"learner_speed": ["artlib", "vowpalwabbit"]}
+PEERS = {"learner_speed": ["artlib", "vowpalwabbit"], "events": ["catboost", "vowpalwabbit"]}
 ROWS = 1100  # one batch to learn, and a little to score
 ONE_OF_EACH = {example.command: example for example in BENCHMARKS}
 
@@ -51,6 +52,12 @@ def streams(tmp_path_factory):
         for split, part in zip(("train", "t10k"), np.split(array, [900]), strict=True):
             content = gzip.compress(bytes(header) + part.tobytes())
             (fashion / f"{split}-{kind}-ubyte.gz").write_bytes(content)
+    events = [
+        f"{n % 9},s{n % 7},2024-01-{n % 28 + 1:02},this is note {n} of {c},{c}\n"
+        for n, c in enumerate(y)
+    ]
+    table = "size,shop,day,note,label\n" + "".join(events)
+    (folder / "orders.csv.gz").write_bytes(gzip.compress(table.encode()))
     # One stream is left out, so that the peers run on it.
     recorded = [f"{name},{regime},peer,50\n" for name in names - {"outdoor"} for regime in REGIMES]
     (folder / "peers.csv").write_text("dataset,regime,peer,accuracy\n" + "".join(recorded))
