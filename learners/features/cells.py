@@ -9,7 +9,9 @@ import pyarrow.compute as pc
 from learners.kernels.arrays import Array
 
 NO_NAME = re.compile(r"column \d+")  # what a reader calls a column that has none
-MISSING = pa.array(["na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "?", "-"])
+MISSING = pa.array(
+    ["na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "unknown", "missing", "?", "-"]
+)
 TRUTH = pa.array(["false", "true"])
 NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
 # Wider than what is read: a column of prices or percentages is refused, not taken for text.

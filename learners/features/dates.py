@@ -1,5 +1,6 @@
 """Times as people and programs write them, in epoch milliseconds. One with no zone is in UTC."""
 
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
@@ -33,17 +34,22 @@ def written_times(text: pa.Array, order: Order | None) -> pa.Array:
     >>> written_times(pa.array(cells), "dmy").to_pylist()
     [86400000, 86400000, 86400000, 1000, None]
     """
-    for zone in (None, "UTC"):
-        try:  # a cast that fails is slow, so try the first cell first
-            text[:1].cast(pa.timestamp("us", zone))
-            return typed_times(text.cast(pa.timestamp("us", zone)))
-        except pa.ArrowInvalid:
-            pass
+    if (times := iso_times(text)) is not None:
+        return times
     coded = text.dictionary_encode()
     found = pc.extract_regex(pc.utf8_lower(coded.dictionary), WRITTEN)
     parts = dict(zip(found.type.names, found.flatten(), strict=True))
     times = _days(parts, order) * DAY + _clock(parts)
     return whole_times(times).take(coded.indices)
+
+
+def iso_times(text: pa.Array) -> pa.Array | None:
+    """The quick way, if all are in ISO 8601 and either all or none state a zone."""
+    for zone in (None, "UTC"):
+        with suppress(pa.ArrowInvalid):  # failing is slow, so a few cells are tried first
+            text[:16].cast(pa.timestamp("us", zone))
+            return typed_times(text.cast(pa.timestamp("us", zone)))
+    return None
 
 
 def typed_times(cells: pa.Array) -> pa.Array:

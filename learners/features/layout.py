@@ -102,7 +102,7 @@ class Features:
                 fields[column.field].append((column.name, encoded))
                 continue
             if encoded.shape[1] == 1 and (large := np.abs(encoded[:, 0]) >= LARGE).any():
-                exact = pa.array(encoded[:, 0], pa.float64(), mask=~large)
+                exact = pa.array(encoded[:, 0], pa.float64(), mask=~large | np.isinf(encoded[:, 0]))
                 fields["numbers"].append((position_name(width), exact))
             blocks.append(encoded.T)
             width += encoded.shape[1]

@@ -1,6 +1,6 @@
 """Columns that give the label away, as one does that is filled in after the outcome is known."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ from learners.kernels.arrays import Array
 FEWEST_ROWS = 20  # outside the commonest class; fewer may be told apart by chance
 TOLERATED = 0.01  # of the mistakes that always guessing the commonest class makes
 STRETCHES = 6  # for each class. A column that needs more is an id, such as a shop, not a label
-SCREENED = 2000  # rows on which a column must do fairly well to be tried on all
+SCREENED = 40  # rows of each class, on which a column must do fairly well to be tried on all
 
 
 def leaking_columns(
@@ -28,50 +28,60 @@ def leaking_columns(
     classes = np.asarray(labels.drop_null().dictionary_encode().indices, np.int64)
     if len(rows) - np.bincount(classes, minlength=1).max() < FEWEST_ROWS:
         return {}
-    # In random order, so that the first rows are a fair screen and each half is a fair sample.
-    order = np.random.default_rng(0).permutation(len(rows))
+    order = np.random.default_rng(0).permutation(len(rows))  # so that each half is a fair sample
     rows, classes = rows[order], classes[order]
+    few = _first_of_each(classes)
+    screened = _clues(events, feature_names, rows[few], classes[few])
+    suspects = {name for name, _, clues in screened if _mistakes(clues, classes[few])[1] <= 0.3}
     found: dict[str, str] = {}
-    for name, what, values in _clues(events, feature_names, rows, classes):
-        clues = np.nan_to_num(values.astype(float), nan=-1e300, posinf=-1e300, neginf=-1e300)
-        if name in found or _mistakes(clues[:SCREENED], classes[:SCREENED])[1] > 0.5:
-            continue
+    tried = _clues(events, feature_names, rows, classes, suspects) if suspects else ()
+    for name, what, clues in tried:
         wrong, relative = _mistakes(clues, classes)
         if relative <= TOLERATED and _stretches(clues, classes) <= STRETCHES * (classes.max() + 1):
-            found[name] = f"{what} predicts the label in {1 - wrong:.1%} of rows"
+            found.setdefault(name, f"{what} predicts the label in {1 - wrong:.1%} of rows")
     return found
 
 
+def _first_of_each(classes: Array) -> Array:
+    """The places of each class's first rows, in random order."""
+    order = classes.argsort(kind="stable")
+    rank = np.arange(len(order)) - classes[order].searchsorted(classes[order])
+    return np.random.default_rng(0).permutation(order[rank < SCREENED])
+
+
 def _clues(
-    events: Events, names: Sequence[str], rows: Array, classes: Array
+    events: Events,
+    names: Sequence[str],
+    rows: Array,
+    classes: Array,
+    only: Container[str] | None = None,
 ) -> Iterator[tuple[str, str, Array]]:
-    """Columns' names, each with something about it as a number for each row; NaN is empty."""
+    """Columns' names, each with something about it as a number for each row."""
     exact = {position_name(place): name for place, name in enumerate(names)}
-    for name, values in zip(names, events.X[rows].T, strict=True):
-        if np.isnan(values).any():
-            yield name, "whether it is filled", np.isnan(values)
-        yield name, "its value", values
+    places = [place for place, name in enumerate(names) if only is None or name in only]
+    columns = [(names[p], "numbers", pa.array(events.X[rows, p], from_pandas=True)) for p in places]
     for field, maps in events.maps.items():
-        for name, values in _columns(maps.take(rows)):
-            if name in exact:
-                yield exact[name], "its value", np.asarray(values)
-                continue
-            if values.null_count:
-                yield name, "whether it is filled", np.asarray(values.is_null())
-            if field == "numbers":
-                yield name, "its value", np.asarray(values)
-            if field in ("categories", "texts"):
-                yield name, "its value", _codes(values)
-                values = pc.split_pattern_regex(pc.utf8_lower(values), r"[^\pL\pN]+")
-            if pa.types.is_list(values.type):
-                yield name, *_words(values, classes, "tag" if field == "tags" else "word")
+        columns += [(name, field, values) for name, values in _columns(maps.take(rows))]
+    for given, field, values in columns:
+        name = exact.get(given, given)
+        if only is not None and name not in only:
+            continue
+        if values.null_count and given not in exact:
+            yield name, "whether it is filled", np.asarray(values.is_null()).astype(int)
+        if field == "numbers":
+            yield name, "its value", np.asarray(values.fill_null(-1e30), float).clip(-1e30, 1e30)
+        if field in ("categories", "texts"):
+            yield name, "its value", _codes(values)
+            values = pc.split_pattern_regex(pc.utf8_lower(values), r"[^\pL\pN]+")
+        if pa.types.is_list(values.type):
+            yield name, *_words(values, classes, "tag" if field == "tags" else "word")
 
 
 def _columns(maps: pa.MapArray) -> Iterator[tuple[str, pa.Array]]:
     """Those with enough values to tell anything."""
     keys = maps.keys.dictionary_encode()
     codes, owners = np.asarray(keys.indices), np.repeat(np.arange(len(maps)), np.diff(maps.offsets))
-    for code in np.flatnonzero(np.bincount(codes) >= FEWEST_ROWS):
+    for code in np.flatnonzero(np.bincount(codes) >= FEWEST_ROWS / 2):
         entries, own = np.full(len(maps), -1), np.flatnonzero(codes == code)
         entries[owners[own]] = own
         yield keys.dictionary[code].as_py(), maps.items.take(pa.array(entries, mask=entries < 0))

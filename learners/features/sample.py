@@ -16,6 +16,7 @@ from learners.features.lists import LIST, written_lists
 
 HEAD_ROWS = 10_000
 NEARLY_ALL = 0.95
+FEW_MISTAKES, SCALE_STEPS = 3, 20
 
 # The first sort of name says that a column numbers the rows; the second may be a customer's.
 OWN_ID = re.compile(
@@ -137,10 +138,12 @@ def are_numbers(text: pa.Array) -> bool:
     if share(numbers) <= 0.5:
         return False
     others = text.filter(pc.invert(numbers))
-    many = len(others) >= max(3, len(text) / 20)
-    if matches(others.unique(), r"\d").true_count >= 3:
-        return not many and not are_whole(text.filter(numbers), exactly=True)
-    return not (many and len(text.unique()) <= 10)
+    if len(others) < FEW_MISTAKES:
+        return True
+    many, whole = len(others) >= len(text) / 20, are_whole(text.filter(numbers), exactly=True)
+    if matches(others.unique(), r"\d").true_count >= FEW_MISTAKES:
+        return not (many or whole)
+    return not ((many or whole) and len(text.unique()) <= SCALE_STEPS)
 
 
 def are_whole(values: pa.Array, exactly: bool = False) -> bool:

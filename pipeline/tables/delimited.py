@@ -84,16 +84,23 @@ class Delimited(Source):
 
     def _refuse_swallowed_rows(self, batch: pa.RecordBatch, seen: int) -> None:
         """A stray quote makes one cell of the rows after it, which would be lost unnoticed."""
-        separator, names = self._header.separator, self._header.names
-        for name, column in zip(names, batch.columns, strict=True):
+        for name, column in zip(self._header.names, batch.columns, strict=True):
             if b"\n" not in bytes(column.buffers()[2] or b""):
                 continue
             for index, text in enumerate(column.fill_null("").to_pylist()):
-                for line in text.splitlines()[1:]:
-                    row = _cells(line, separator)
-                    if len(row) == len(names) and any(map(looks_like_number, row)):
-                        where = f"{self.locate(seen + index)}, column {name!r}"
-                        raise ValueError(f"{where}: a quote opens, and takes in the rows below")
+                below = [line for line in text.splitlines()[1:] if line.strip()]
+                # Another quote may close it in the middle of the last row.
+                if below and all(self._is_row(line, batch) for line in below[:-1] or below):
+                    where = f"{self.locate(seen + index)}, column {name!r}"
+                    raise ValueError(f"{where}: a quote opens, and takes in the rows below")
+
+    def _is_row(self, line: str, batch: pa.RecordBatch) -> bool:
+        """Whether it has a number, in a column of numbers. Free text has commas too."""
+        row = _cells(line, self._header.separator)
+        return len(row) == batch.num_columns and any(
+            looks_like_number(cell) and _has_number(column, len(cell))
+            for cell, column in zip(row, batch.columns, strict=True)
+        )
 
     def _reader(self) -> pa.csv.CSVStreamingReader:
         places = [str(place) for place in range(len(self._header.names))]
@@ -137,6 +144,12 @@ class Delimited(Source):
         return ValueError(
             f"not {self._encoding} text ({error}): save it as UTF-8 CSV, or name its --encoding"
         )
+
+
+def _has_number(column: pa.Array, size: int) -> bool:
+    """Among its first cells, one of about this many characters."""
+    first = column.drop_null()[:HEAD_LINES].to_pylist()
+    return any(looks_like_number(cell) and abs(len(cell.strip()) - size) <= 2 for cell in first)
 
 
 def _find_header(lines: list[str], separator: str, target: str | None) -> Header:

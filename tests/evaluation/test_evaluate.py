@@ -157,7 +157,7 @@ def test_one_call_compares_every_combination_over_seeds(blobs, evaluate, run):
     assert results[3]["accuracy_sd"] == pytest.approx(statistics.stdev(alone))
 
     printed = run(path, options)
-    assert "2 features: x, y." in printed.stderr
+    assert "Read as number: x, y" in printed.stderr
     for text in ("mpart, 1/100 random", f"{results[3]['accuracy']:.1%} ±", "no-change baseline"):
         assert text in printed.stdout
 

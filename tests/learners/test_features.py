@@ -89,6 +89,8 @@ def test_any_kind_of_table_gives_the_same_events(table):
         ([2**70, 5], "category", str(2**70)),
         (["192.168.1.5", "10.0.0.1", "192.168.100.200"], "category", "192.168.1.5"),
         ([*"12345", "85123A", "C536", "7B"], "category", "1"),
+        ([*"12345" * 50, "UNK", "UNK", "UNK"], "category", "1"),
+        (["40", "unknown", "Unknown"], "number", [40]),
         (["1.2.10", "1.3.11"], "category", "1.2.10"),
         ([7, "x", "y"], "category", "7"),
         (pd.Series([7, 9], dtype="category"), "category", "7"),

@@ -259,6 +259,12 @@ def test_json_with_ever_new_keys_is_refused(saved, monkeypatch):
         open_table(saved("".join(f'{{"k{n}": 1}}\n' for n in range(11)), "t.jsonl"))
 
 
+def test_free_text_with_lines_and_commas_is_not_taken_for_a_stray_quote(saved):
+    letter = "Dear all,\nMarch 5, 2024\nit is late"
+    path = saved(f'note,class\n"{letter}",1\n"It was\nMarch 5, 2024",0\n')
+    assert named(path)[0] == {"note": letter}
+
+
 def test_a_row_with_no_value_says_that_it_is_blank(saved):
     assert named(saved("shop,class\ns7,x\n,y\n")) == [{"shop": "s7"}, {"blank": 1}]
 

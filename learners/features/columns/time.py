@@ -10,7 +10,15 @@ import pyarrow.compute as pc
 
 from learners.features import cells as cell
 from learners.features.column import Column
-from learners.features.dates import WRITTEN, Order, Unit, counted_times, typed_times, written_times
+from learners.features.dates import (
+    WRITTEN,
+    Order,
+    Unit,
+    counted_times,
+    iso_times,
+    typed_times,
+    written_times,
+)
 from learners.features.sample import NEARLY_ALL, Sample
 
 TIME_NAME = re.compile(
@@ -65,6 +73,8 @@ class Time(Column):
             cells = cells.dictionary_decode()
         if _holds_times(cells.type):
             return typed_times(cells)
+        if cell.is_text(cells.type) and (times := iso_times(cells)) is not None:
+            return times
         if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
             numbers = cell.as_numbers(cells)
             times, given = counted_times(numbers, self.unit), pa.array(~np.isnan(numbers))
