@@ -1,10 +1,11 @@
 """What stands behind a learner once it has met a row: its state, and the loop over it."""
 
 from abc import ABC, abstractmethod
+from typing import ClassVar
 
 from learners.kernels.arrays import Array, Record
 from learners.kernels.compiler import kernel
-from learners.rows import LABEL, Rows
+from learners.rows import LABEL, Change, Rows, Shape
 from learners.storage.parts import Part, Stored
 
 
@@ -14,13 +15,19 @@ class Engine(ABC):
     Its state and its results must not depend on how the same rows are split into calls.
     """
 
+    widens: ClassVar[bool] = False
+    """If so, a column that first appears late adds to its features."""
+
     @abstractmethod
     def make_room(self, classes: int) -> None:
-        """Make room for this many classes, just before a `run` in which new ones appear.
+        """Make room for one more class, just before a `run` whose first row brings it to life."""
 
-        Only the loop may bring a class to life, at the row that first names it. The room made
-        must depend on `classes` alone, or equal histories would save as different bytes.
-        """
+    def reshape(self, shape: Shape) -> None:  # noqa: B027
+        """The coming rows have more columns."""
+
+    @abstractmethod
+    def convert(self, change: Change) -> None:
+        """Bring what it holds of a column in line with the coming rows."""
 
     @abstractmethod
     def run(self, rows: Rows, sampler: Array) -> None:

@@ -1,9 +1,11 @@
 """What a learner's compiled loop is given."""
 
+from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple
 
 from learners.kernels.arrays import Array, Floats
+from learners.tokens import Tokens
 
 
 class Op(IntEnum):
@@ -26,7 +28,10 @@ class Rows(NamedTuple):
     """One call's rows. Every array is C-contiguous and writeable, so a loop compiles once."""
 
     X: Floats
-    """float32[n, D]: raw or encoded, never scaled. NaN and infinity mean missing. Read only."""
+    """float32[n, D]: conditioned, never scaled. NaN and infinity mean missing. Read only."""
+    tokens: Tokens
+    edges: Array
+    """Row i's tokens are `tokens.items[edges[i]:edges[i + 1]]`."""
     ops: Array
     """uint8[n]: EVENT, LABEL, PREDICT or FIT."""
     targets: Array
@@ -36,6 +41,8 @@ class Rows(NamedTuple):
     """
     keys: Array
     """int64[n]: the caller's identity of each row, for the sampler."""
+    weights: Floats
+    """float32[n]: how much each row's label counts. It is 1 on average."""
     proba: Floats
     """float32[n, C], zeroed: the loop fills the classes known at each EVENT and PREDICT row.
 
@@ -44,7 +51,34 @@ class Rows(NamedTuple):
     queries: Array
     """Where the sampler writes the queries that it asks."""
 
-    def part(self, span: slice) -> Rows:
-        """Some of the rows, writing to the same outputs."""
-        X, ops, targets, keys, proba, queries = self
-        return Rows(X[span], ops[span], targets[span], keys[span], proba[span], queries)
+    def first(self, n: int) -> Rows:
+        X, tokens, edges, ops, targets, keys, weights, proba, queries = self
+        return Rows(
+            X[:n], tokens, edges, ops[:n], targets[:n], keys[:n], weights[:n], proba[:n], queries
+        )
+
+
+class Shape(NamedTuple):
+    """What the rows hold."""
+
+    features: int
+    columns: int = 0
+    """That tokens come from."""
+    symbolic: bool = False
+    """Some columns hold more than numbers."""
+    embedded: bool = False
+    """Some features are a text's embedding."""
+    coded: bool = False
+    """Some numbers are whole, and may well be codes."""
+
+
+class Change(NamedTuple):
+    """From the next row on, a column's numbers are conditioned anew, or have another unit."""
+
+    column: int
+    feature: int | None
+    """Its place in `X`, if it has one."""
+    convert: Callable[[Floats], Floats]
+    """From earlier values to what they would be now."""
+    sample: Floats
+    """Recent values, as they would be now, in ascending order."""

@@ -7,7 +7,7 @@ import zipfile
 
 import numpy as np
 
-from learners.features.matrix import as_matrix
+from learners.features.matrix import as_floats
 from learners.kernels.arrays import Floats
 
 PLAIN = re.compile(r"\.json$|/(weight_\d+|tensor_\d+|archive_\w+|byteorder|\.data/\w+)$")
@@ -41,7 +41,7 @@ class ExportedEncoder:
         with torch.no_grad():
             for index in range(len(X)):
                 out[index] = self._module(rows[index : index + 1].clone()).ravel()
-        return as_matrix(out.numpy())
+        return as_floats(out.numpy())
 
 
 def _without_pickles(data: bytes) -> io.BytesIO:

@@ -15,7 +15,7 @@ from torch import Tensor
 from learners.encoder.images import are_images, edge_histograms
 from learners.encoder.layout import relax
 from learners.encoder.network import Network, even_out
-from learners.features.matrix import as_matrix
+from learners.features.matrix import as_floats
 from learners.features.spread import measure
 from learners.kernels.arrays import Array, Floats
 
@@ -43,7 +43,7 @@ def fit_encoder(
     progress: Progress = lambda stage, done, total: None,
 ) -> Network:
     """Train on raw rows. Time grows with the square of their number; 15,000 are enough."""
-    X = as_matrix(X)
+    X = as_floats(X)
     if len(X) < MIN_ROWS:
         raise ValueError(f"an encoder needs at least {MIN_ROWS} rows, and there are {len(X)}")
     if not 1 <= dimensions <= min(AXES, X.shape[1]):

@@ -85,13 +85,7 @@ class Features:
         if absent := {column.name for column in self.columns} - set(whole.column_names):
             raise ValueError(f"no column is named {min(absent)!r}")
 
-        def block(column: Column) -> Encoded:
-            try:
-                return column.encode(whole[column.name].combine_chunks())
-            except BadCells as bad:
-                raise ValueError(f"index {bad.rows[0]}, column {column.name!r}: {bad}") from None
-
-        return self.assemble(block)
+        return self.assemble(lambda column: read(column, whole[column.name]))
 
     def assemble(self, encode: Callable[[Column], Encoded]) -> Events:
         """For a reader that finds the cells, and reports their faults, in its own way."""
@@ -110,6 +104,13 @@ class Features:
         with np.errstate(over="ignore"):  # too large for float32 is infinite, hence missing
             X = np.concatenate(blocks or [np.zeros((0, len(encoded)))], dtype=np.float32).T
         return Events(as_plain(X, np.float32), as_named(fields))
+
+
+def read(column: Column, cells: pa.ChunkedArray) -> Encoded:
+    try:
+        return column.encode(cells.combine_chunks())
+    except BadCells as bad:
+        raise ValueError(f"index {bad.rows[0]}, column {column.name!r}: {bad}") from None
 
 
 def _infer(sample: Sample) -> Column | str:

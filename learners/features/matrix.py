@@ -1,6 +1,5 @@
 """Turn what users pass into what kernels take, or say what is wrong with it."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,32 +9,37 @@ from learners.kernels.arrays import Array, Floats
 type Label = str | int | float
 
 MAX_FEATURES = 65_536
-FLOAT32 = np.dtype(np.float32)
+FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 
 
 def column_names(X: Any) -> list[str] | None:
-    """The columns of a data frame, if they are named."""
-    if not hasattr(X, "columns"):
+    """The columns of a data frame or an Arrow table, as text."""
+    columns = getattr(X, "column_names" if hasattr(X, "num_rows") else "columns", None)
+    if columns is None:
         return None
-    names = list(X.columns)
-    if not all(isinstance(name, str) for name in names):
-        return None
+    names = list(map(str, columns))
     if len(set(names)) < len(names):
         repeated = next(name for name in names if names.count(name) > 1)
         raise ValueError(f"column {repeated!r} appears twice")
     return names
 
 
-def as_matrix(X: Any, names: Sequence[str] | None = None) -> Floats:
-    """`X` as float32[n, D]. A data frame's columns are put in the order of `names`."""
-    if not (type(X) is np.ndarray and X.dtype is FLOAT32 and X.flags.carray):
-        X = as_plain(_convert(_select(X, names) if names else X), np.float32)
+def as_matrix(X: Any) -> Array:
+    """`X` as float32 or float64 [n, D]."""
+    if not (type(X) is np.ndarray and X.dtype in FLOATS and X.flags.carray):
+        X = _convert(X)
     if X.ndim != 2:
         raise ValueError(f"X has shape {X.shape}; it needs rows and columns, as in [[1.0, 2.0]]")
-    if not 1 <= X.shape[1] <= MAX_FEATURES:
-        raise ValueError(f"X has {X.shape[1]:,} features; a model takes 1 to {MAX_FEATURES:,}")
-    matrix: Floats = X
+    if X.shape[1] > MAX_FEATURES:
+        raise ValueError(f"X has {X.shape[1]:,} features; a model takes up to {MAX_FEATURES:,}")
+    matrix: Array = X
     return matrix
+
+
+def as_floats(X: Any) -> Floats:
+    """`X` as float32[n, D]. What is too large for that becomes infinite, hence missing."""
+    with np.errstate(over="ignore"):
+        return as_plain(as_matrix(X), np.float32)
 
 
 def as_plain(values: Any, dtype: type[np.generic]) -> Array:
@@ -75,26 +79,15 @@ def as_label(label: Any, missing: Label | None) -> Label | None:
     return None if label == missing else label
 
 
-def _select(X: Any, names: Sequence[str]) -> Any:
-    given = column_names(X)
-    if given is None or given == names:
-        return X
-    if absent := sorted(set(names) - set(given)):
-        raise ValueError(f"X lacks the model's columns {absent[:10]}")
-    if extra := sorted(set(given) - set(names)):
-        raise ValueError(f"X has columns that the model does not know: {extra[:10]}")
-    return X[list(names)]
-
-
-def _convert(X: Any) -> Floats:
+def _convert(X: Any) -> Array:
     if hasattr(X, "toarray"):
         raise ValueError("X is sparse; pass X.toarray()")
+    short = isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and np.can_cast(X.dtype, "f4")
     try:
-        with np.errstate(over="ignore"):  # too large for float32 becomes infinite, hence missing
-            if hasattr(X, "iloc"):
-                return np.asarray(X.to_numpy(np.float32, na_value=np.nan))
-            return np.asarray(X, np.float32)
-    except (TypeError, ValueError) as error:
+        if hasattr(X, "iloc"):
+            X = X.to_numpy(float, na_value=np.nan)
+        return as_plain(X, np.float32 if short else np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(_blame(X) or f"X is not a table of numbers: {error}") from None
 
 
@@ -107,5 +100,6 @@ def _blame(X: Any) -> str | None:
                 try:
                     isinstance(cell, str) and float(cell)
                 except ValueError:
-                    return f"feature {name!r} holds the text {cell[:40]!r}; encode it as numbers"
+                    cure = "pass a data frame or dictionaries, whose columns have names"
+                    return f"feature {name!r} holds the text {cell[:40]!r}; {cure}"
     return None

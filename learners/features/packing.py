@@ -19,6 +19,7 @@ NUMBER, CATEGORY, TEXT, TIME, TAG, EMBEDDING = range(6)  # the first five in the
 HEAD = struct.Struct("<BHI")
 HEAD_BYTES = HEAD.size
 MAX_NAME_BYTES = 2**16 - 1
+LONG_NAME = f"a column's name is over the limit of {MAX_NAME_BYTES:,} bytes"
 DOUBLE, LONG = struct.Struct("<d"), struct.Struct("<q")
 
 NO_EDGES, NO_BYTES = np.zeros(0, np.int64), np.zeros(0, np.uint8)
@@ -39,6 +40,9 @@ class Packed(NamedTuple):
     stops: Array = NO_EDGES
     data: Array = NO_BYTES
 
+    def named(self, row: int) -> bytes:
+        return self.data[self.starts[row] : self.stops[row]].tobytes() if len(self.starts) else b""
+
     def take(self, rows: Array | slice) -> Packed:
         if not len(self.starts):
             return Packed(self.X[rows])
@@ -50,7 +54,7 @@ def pack(X: Array, maps: Mapping[str, pa.MapArray], embed: Embedder | None = Non
 
     >>> kind = pa.map_(pa.string(), pa.string())
     >>> rows = pack(np.zeros((2, 0)), {"categories": pa.array([None, {"shop": "7"}], kind)})
-    >>> unpack(rows.data[rows.starts[1] : rows.stops[1]].tobytes())
+    >>> unpack(rows.named(1))
     {'categories': {'shop': '7'}}
     """
     found = [
@@ -71,14 +75,22 @@ def pack(X: Array, maps: Mapping[str, pa.MapArray], embed: Embedder | None = Non
     return Packed(X, starts, stops, data)
 
 
-def pack_value(kind: int, name: bytes, value: bytes) -> bytes:
-    return HEAD.pack(kind, len(name), len(value)) + name + value
+def pack_value(kind: int, name: str, value: Any) -> bytes:
+    """One Python value. Half a surrogate pair, which has no UTF-8, becomes a question mark."""
+    spelled = name.encode(errors="replace")
+    if len(spelled) > MAX_NAME_BYTES:
+        raise ValueError(LONG_NAME)
+    if kind in (NUMBER, TIME):
+        value = (DOUBLE if kind == NUMBER else LONG).pack(value)
+    elif kind != EMBEDDING:
+        value = value.encode(errors="replace")
+    return b"".join((HEAD.pack(kind, len(spelled), len(value)), spelled, value))
 
 
 def unpack(data: bytes) -> dict[str, dict[str, Any]]:
     """One row's named values, by field."""
     fields: dict[str, dict[str, Any]] = {}
-    for kind, name, value in _values(data):
+    for kind, name, value in values(data):
         if kind == TAG:
             fields.setdefault("tags", {}).setdefault(name, []).append(value.decode())
         elif kind != EMBEDDING:
@@ -94,7 +106,7 @@ _READERS: dict[int, Callable[[bytes], Any]] = {
 }
 
 
-def _values(data: bytes) -> Iterator[tuple[int, str, bytes]]:
+def values(data: bytes) -> Iterator[tuple[int, str, bytes]]:
     end = 0
     while end < len(data):
         kind, name_size, size = HEAD.unpack_from(data, end)
@@ -114,7 +126,7 @@ class _Entries(NamedTuple):
     def sizes(self) -> Array:
         names, values = (pc.binary_length(part).to_numpy() for part in (self.names, self.values))
         if names.max(initial=0) > MAX_NAME_BYTES:
-            raise ValueError(f"a column's name is over the limit of {MAX_NAME_BYTES:,} bytes")
+            raise ValueError(LONG_NAME)
         sizes: Array = HEAD_BYTES + names + values
         return sizes
 

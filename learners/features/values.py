@@ -14,6 +14,8 @@ from learners.features.packing import CATEGORY, NUMBER, TAG, TEXT, TIME
 
 TEXT_WORDS = 4  # a string of this many words is free text
 MAX_DEPTH = 24
+# Digits that start with 0, or are too many for a double, are a code.
+SPELLED_NUMBER = re.compile(r"\s*[+-]?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][+-]\d+)?\s*", re.ASCII)
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d($|[T ]\d\d:)")
 
 
@@ -60,6 +62,9 @@ def _as_float(number: Any) -> float:
 
 
 def _string(name: str, text: str) -> Iterator[tuple[int, str, Any]]:
+    if SPELLED_NUMBER.fullmatch(text):
+        yield NUMBER, name, float(text)
+        return
     try:
         if ISO_DATE.match(text):
             yield TIME, name, _milliseconds(datetime.fromisoformat(text))

@@ -31,6 +31,7 @@ kernel = _inner(**LEAN, fastmath=False, forceinline=True)  # calls would cost a 
 # For one that takes a whole model and calls many others. LLVM would optimise all of those again
 # at each level of calls, which doubles the time to compile.
 inlined = compiler(inline="always", cache=False)
+outlined = _inner(**LEAN, fastmath=False, forceinline=False)  # long, or called in many places
 summing_kernel = _inner(**LEAN, fastmath={"reassoc", "contract"}, forceinline=False)
 
 

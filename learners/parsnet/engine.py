@@ -3,8 +3,9 @@
 from typing import TYPE_CHECKING
 
 from learners.engine import Engine, is_new
-from learners.features.scaling import measure, standardise
+from learners.features.scaling import convert, measure, standardise
 from learners.features.subspace import project
+from learners.inputs.state import Inputs
 from learners.kernels.arrays import Array, Floats
 from learners.kernels.compiler import entry, inlined, pinned
 from learners.kernels.vectors import softmax
@@ -14,7 +15,7 @@ from learners.parsnet.state import BATCH, Spec, State
 from learners.queries import uncertainty
 from learners.queries.sampler import settle
 from learners.queries.uncertainty import Pending
-from learners.rows import EVENT, LABEL, PREDICT, UNLABELLED, Rows
+from learners.rows import EVENT, LABEL, PREDICT, UNLABELLED, Change, Rows
 from learners.storage.parts import Part, Stored, grown
 
 if TYPE_CHECKING:
@@ -28,6 +29,9 @@ class Paper(Engine):
 
     def make_room(self, classes: int) -> None:
         self._grow(self._spec._replace(classes=classes))
+
+    def convert(self, change: Change) -> None:
+        convert(self.state.scaler, change, self.state.memory.rows, self.state.buffer.rows)
 
     def run(self, rows: Rows, sampler: Array) -> None:
         done = 0
@@ -57,13 +61,13 @@ class Paper(Engine):
         self._pending.check()
 
     def describe(self) -> dict[str, float]:
-        return self.state.model.describe() | {"drifts": 0}
+        return self.state.model.describe() | {"drifts": 0, "tokens": 0, "trees": 0}
 
-    def to_torch(self, columns: Array) -> "nn.Module":  # noqa: UP037
+    def to_torch(self, inputs: Inputs, columns: Array) -> "nn.Module":  # noqa: UP037
         from learners.parsnet.export import FrozenParsNet, classifier
 
         head = classifier(self.state.model.net, network.WEIGHTS)
-        return FrozenParsNet(self.state.scaler, [head], columns)
+        return FrozenParsNet(inputs, self.state.scaler, [head], columns)
 
     def _with_room_for_rows(self) -> Spec:
         spec, waiting = self._spec, int(self.state.buffer.tally["waiting"][0])

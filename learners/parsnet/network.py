@@ -14,7 +14,7 @@ import numpy as np
 from learners.kernels.arrays import Array, Floats, floats, record
 from learners.kernels.compiler import kernel
 from learners.kernels.product import multiply
-from learners.kernels.vectors import add_scaled, clear, dot, sigmoid, softmax
+from learners.kernels.vectors import add_scaled, clear, dot, scale, sigmoid, softmax
 
 WEIGHTS, MOMENT, AVERAGE, ANCHOR, PATH, IMPORTANCE = PLANES = range(6)
 MOMENTUM = np.float32(0.95)
@@ -40,6 +40,8 @@ class Batch(NamedTuple):
     output: Floats
     """[row, class]"""
     targets: Array
+    weights: Floats
+    """Of each row's error."""
     gradient: Floats
 
 
@@ -61,6 +63,7 @@ def new_batch(net: Network, rows: int) -> Batch:
         delta=floats(rows, capacity),
         output=floats(rows, height - inputs),
         targets=np.zeros(rows, np.int64),
+        weights=np.ones(rows, np.float32),
         gradient=floats(height, capacity),
     )
 
@@ -113,6 +116,7 @@ def class_gradient(net: Network, batch: Batch, rows: int) -> None:
         classify(net, WEIGHTS, batch.hidden[i], error[i])
         softmax(error[i], size.classes)
         error[i, batch.targets[i]] -= 1
+        scale(error[i], batch.weights[i], size.classes)
     multiply(error[:rows, : size.classes].T, batch.hidden, batch.gradient[head:], size.units)
     multiply(error[:rows, : size.classes], net.planes[WEIGHTS, head:], batch.delta, size.units)
     _through_encoder(net, batch, rows)

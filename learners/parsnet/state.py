@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Self
 
-from learners.features.scaling import Scaler, new_scaler
+from learners.features.scaling import Scaler, new_scaler, with_repeats
 from learners.features.subspace import new_basis, new_code
 from learners.kernels.arrays import Array, Floats, floats, record
 from learners.parsnet.buffer import Buffer
@@ -47,6 +47,8 @@ class _State(NamedTuple):
 
 
 class State(_State, Part):
+    migrations = (with_repeats,)
+
     @classmethod
     def new(cls, spec: Spec) -> Self:
         features, switches = spec.features, spec.switches

@@ -1,0 +1,1 @@
+"""What stands before every engine: it turns rows as they come into sound numbers and tokens."""

@@ -1,0 +1,104 @@
+"""Takes a call's rows through the inputs to an engine, in stretches that end where either changes."""
+
+import threading
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from learners.engine import Engine
+from learners.features.matrix import as_plain
+from learners.features.packing import Packed
+from learners.inputs import conditioning, loop, words
+from learners.inputs.state import NAME, Inputs
+from learners.kernels.arrays import Array, Floats
+from learners.rows import Change, Rows
+from learners.storage.parts import Part
+from learners.tokens import FEATURE, MAX_COLUMNS, MAX_TOKENS, TOKEN, Tokens
+
+STRETCH = 1024  # rows
+
+
+class Call(NamedTuple):
+    """Rows as they were given. The other fields are those of `Rows`."""
+
+    packed: Packed
+    ops: Array
+    targets: Array
+    keys: Array
+    weights: Floats
+    proba: Floats
+    queries: Array
+
+    def part(self, span: slice) -> Call:
+        """Some of the rows, writing to the same outputs."""
+        packed, ops, targets, keys, weights, proba, queries = self
+        return Call(
+            packed.take(span), ops[span], targets[span], keys[span], weights[span], proba[span],
+            queries,
+        )  # fmt: skip
+
+
+class _Space(threading.local):
+    """Too large for each of a worker's models to have its own."""
+
+    def __init__(self) -> None:
+        spare = np.empty(MAX_TOKENS + 4 * MAX_COLUMNS, FEATURE)
+        self.tokens = Tokens(np.empty(8 * MAX_TOKENS, TOKEN), spare)
+        self.edges = np.empty(STRETCH + 1, np.int64)
+        self.tables = loop.Tables(np.zeros(0, np.int32), np.zeros(words.SEEN, np.int64))
+
+
+_space = _Space()
+
+
+class Feed[E: Engine]:
+    def __init__(self, inputs: Inputs, engine: E, classes: int = 0) -> None:
+        self.inputs, self.engine, self._classes = inputs, engine, classes
+        self._shape = inputs.shape
+
+    def parts(self) -> dict[str, Part]:
+        return {NAME: self.inputs, **self.engine.parts()}
+
+    def run(self, call: Call, sampler: Array) -> None:
+        space, start, count = _space, 0, len(call.ops)
+        if len(call.packed.starts) and not len(space.tables.fold):
+            space.tables = space.tables._replace(fold=words.folding())
+        while start < count:
+            some = (
+                call if count <= STRETCH and not start else call.part(slice(start, start + STRETCH))
+            )
+            packed, X = some.packed, np.empty((len(some.ops), self._shape.features), np.float32)
+            if packed.X.dtype.itemsize != 8:
+                packed = Packed(as_plain(packed.X, np.float64), *packed[1:])
+            rows = Rows(X, space.tokens, space.edges, *some[1:])
+            ready, reason = loop.read(self.inputs, packed, rows, space.tables, self._classes)
+            self.engine.run(rows if ready == len(X) else rows.first(ready), sampler)
+            if reason == loop.CHANGED:
+                self._convert()
+            elif reason == loop.NEW_CLASS:
+                self._classes += 1
+                self.engine.make_room(self._classes)
+            elif reason == loop.NEW_COLUMN:
+                widens = self.engine.widens
+                self.inputs = self.inputs.with_columns_of(packed.named(ready), widens, widens)
+            if reason != loop.FULL and (shape := self.inputs.shape) != self._shape:
+                self._shape = shape
+                self.engine.reshape(shape)
+            start += ready
+
+    def _convert(self) -> None:
+        columns, conditions, samples, *_, (_, before) = self.inputs
+        for index in np.flatnonzero(before["sampled"]).tolist():
+            sample = np.empty(min(conditions[index]["sampled"], conditioning.SAMPLE), np.float32)
+            conditioning.condition_all(conditions[index], samples[index], sample)
+            feature = int(columns[index]["place"]) if columns[index]["size"] == 1 else None
+            convert = partial(_converted, before[index], conditions[index])
+            self.engine.convert(Change(index, feature, convert, sample))
+        before["sampled"] = 0
+
+
+def _converted(before: Array, after: Array, values: Floats) -> Floats:
+    copy = np.array(values, np.float32, order="C")
+    conditioning.convert(before, after, copy.reshape(-1))
+    return copy
