@@ -7,6 +7,9 @@ Where labels come in runs, a member that echoes the last label scores well on th
 useless for the rows that were really predicted, much further ahead. So a label is scored against
 the opinions given when its row was an event, if they are still on file. Otherwise, the more labels
 repeat, the closer the weights in use stay to the starting ones.
+
+Log-odds are mixed as differences from those of the classes' shares. With a rare class, the sum of
+the weights would otherwise go to matching its share, and say nothing of the members.
 """
 
 from collections.abc import Sequence
@@ -17,16 +20,22 @@ import numpy as np
 from learners.kernels.arrays import Array, Floats, floats, record
 from learners.kernels.compiler import kernel
 from learners.kernels.vectors import add_scaled, clear, copy, dot, largest, loosen, softmax
+from learners.storage.files import Arrays
 from learners.storage.parts import Part, require, within
 
 LEARNED, STARTING, IN_USE = range(3)
-DOUBT = 6.0  # no member puts a class further than this under its favourite
+DOUBT = 6.0  # the furthest that a member puts a class under its favourite, unless it is rarer
 TEMPER = 0.88  # on the starting weights when they stand in: runs of labels are less evidence
 VARIANCE = 0.05  # of a weight at the start
+TOTAL = 1.35  # of a wary blend's first weights
 WANDER = 1e-6  # the variance that a weight gains with each label
 FILED = 509
+EARNED = 2.0  # standard errors by which a weight must stand above 0
+LONGEST_REST = 16  # trials
+TELLING = 50  # labels that a trial needs which are not of a class that nearly all rows have
 
 EVENT = record(key=int, classes=np.int32).dtype
+DUTY = record(resting=bool, since=int, telling=int).dtype
 
 
 class Scratch(NamedTuple):
@@ -42,11 +51,19 @@ class _Blend(NamedTuple):
     events: Array
     filed: Floats
     """[key % FILED, head, class]: the opinions of those recent events."""
+    duties: Array
+    """Of each head: whether it rests, the label count when that was decided, and the telling since."""
     tally: Array
     scratch: Scratch
 
 
+def _with_duties(arrays: Arrays) -> Arrays:
+    return arrays | {"duties": np.zeros(len(arrays["covariance"]), DUTY)}
+
+
 class Blend(_Blend, Part):
+    migrations = (_with_duties,)
+
     @classmethod
     def new(cls, weights: Sequence[float], classes: int) -> Self:
         heads = len(weights)
@@ -55,11 +72,20 @@ class Blend(_Blend, Part):
             covariance=VARIANCE * np.eye(heads, dtype=np.float32),
             events=np.zeros(FILED, EVENT),
             filed=floats(FILED, heads, classes),
+            duties=np.zeros(heads, DUTY),
             tally=record(caution=float),
             scratch=Scratch(floats(heads, classes), floats(classes)),
         )
 
-    def of(self, members: Sequence[str], wanted: Sequence[str]) -> Self:
+    @classmethod
+    def wary(cls, weights: Sequence[float], classes: int) -> Self:
+        """For members that see different columns, where a few labels could flatter a blind one."""
+        shares = TOTAL * np.array(weights) / sum(weights)
+        blend = cls.new(shares.tolist(), classes)
+        np.fill_diagonal(blend.covariance, VARIANCE * (0.06 + 1.2 * shares))
+        return blend
+
+    def of(self, members: Sequence[str], wanted: Sequence[str], labels: int) -> Self:
         """This blend of `members`, for the `wanted` ones. A newcomer has to earn its weight."""
         if members == wanted:
             return self
@@ -68,6 +94,8 @@ class Blend(_Blend, Part):
         new, old = ([names.index(name) for name in kept] for names in (wanted, members))
         blend.weights[:, new], blend.filed[:, new] = self.weights[:, old], self.filed[:, old]
         blend.covariance[np.ix_(new, new)] = self.covariance[np.ix_(old, old)]
+        blend.duties["since"] = labels
+        blend.duties[new] = self.duties[old]
         return blend._replace(events=self.events, tally=self.tally)
 
     def check(self) -> None:
@@ -75,15 +103,26 @@ class Blend(_Blend, Part):
 
 
 @kernel
-def mix(blend: Blend, weights: int, proba: Floats) -> None:
-    opinions, classes = blend.scratch.opinions, len(proba)
-    clear(proba, classes)
-    for head in range(len(opinions)):
-        logits = opinions[head]
-        peak = logits[largest(logits, classes)]
+def centre(blend: Blend, priors: Floats, classes: int) -> None:
+    """Turn the members' log-odds into opinions. One that rests has none."""
+    for head in range(len(blend.duties)):
+        logits = blend.scratch.opinions[head]
+        if blend.duties[head].resting:
+            clear(logits, classes)
+            continue
+        favourite = largest(logits, classes)
+        peak = logits[favourite]
         for c in range(classes):
-            logits[c] = max(logits[c] - peak, np.float32(-DOUBT))
-        add_scaled(proba, blend.weights[weights, head], logits, classes)
+            rarer = priors[favourite] - priors[c]
+            logits[c] = max(logits[c] - peak + rarer, min(rarer, 0) - np.float32(DOUBT))
+
+
+@kernel
+def mix(blend: Blend, weights: int, priors: Floats, proba: Floats) -> None:
+    opinions, classes = blend.scratch.opinions, len(proba)
+    copy(priors, proba, classes)
+    for head in range(len(opinions)):
+        add_scaled(proba, blend.weights[weights, head], opinions[head], classes)
     softmax(proba, classes)
 
 
@@ -108,20 +147,21 @@ def recall(blend: Blend, key: int, classes: int) -> bool:
 
 
 @kernel
-def reweigh(blend: Blend, proba: Floats, label: int, suspicion: float, work: Floats) -> bool:
-    """An online Newton step on the log loss, keeping every weight positive. Was it wrong before?
+def reweigh(
+    blend: Blend, proba: Floats, label: int, weight: float, suspicion: float, work: Floats
+) -> None:
+    """An online Newton step on the log loss of the LEARNED mix, `proba`. No weight goes below 0.
 
     `suspicion`, from 0 to 1, is how far this label may flatter the members that echo the last.
     """
     opinions, weights, tally = blend.scratch.opinions, blend.weights, blend.tally[0]
     heads, classes, slope, direction = len(opinions), len(proba), work[0], work[1]
-    mix(blend, LEARNED, proba)
     for head in range(heads):
         slope[head] = opinions[head, label] - dot(opinions[head], proba, classes)
     loosen(blend.covariance, WANDER, VARIANCE)
     for head in range(heads):
         direction[head] = dot(blend.covariance[head], slope, heads)
-    damping = 1 / (1 + max(dot(direction, slope, heads), 0.0))
+    damping = weight / (1 + weight * max(dot(direction, slope, heads), 0.0))
     tally.caution += (suspicion - tally.caution) / 32
     for head in range(heads):
         learned = max(weights[LEARNED, head] + damping * direction[head], 0.0)
@@ -130,7 +170,6 @@ def reweigh(blend: Blend, proba: Floats, label: int, suspicion: float, work: Flo
             TEMPER * weights[STARTING, head] - learned
         )
         add_scaled(blend.covariance[head], -damping * direction[head], direction, heads)
-    return largest(proba, classes) != label
 
 
 @kernel
@@ -138,3 +177,21 @@ def mute(blend: Blend, head: int) -> None:
     """Ignore a member until labels show that it is right again."""
     blend.weights[LEARNED, head] = blend.weights[IN_USE, head] = 0
     loosen(blend.covariance, VARIANCE, VARIANCE)
+
+
+@kernel
+def review(blend: Blend, head: int, trial: int, labels: int, telling: bool) -> None:
+    """After each trial, a member that has earned no weight rests, for longer as the model ages."""
+    duty, covariance, weights = blend.duties[head], blend.covariance, blend.weights[LEARNED]
+    duty.telling += telling
+    if duty.resting:
+        if not trial or labels >= duty.since + min(3 * duty.since, LONGEST_REST * trial):
+            duty.resting, duty.since, covariance[head, head] = False, labels, VARIANCE
+            duty.telling = 0
+    elif trial and labels >= duty.since + trial and duty.telling >= TELLING:
+        duty.since, duty.telling = labels, 0
+        duty.resting = weights[head] ** 2 < EARNED**2 * covariance[head, head]
+        share = weights[head] / max(covariance[head, head], 1e-9)
+        for other in range(len(weights) * duty.resting):  # those that said the same take over
+            weights[other] = max(weights[other] - share * covariance[other, head], 0)
+            covariance[other, head] = covariance[head, other] = 0

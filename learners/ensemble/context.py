@@ -5,13 +5,15 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from learners.ensemble.drift import new_detector
-from learners.features.scaling import Scaler, new_scaler, standardise
+from learners.features.scaling import Scaler, new_scaler, standardise, with_repeats
 from learners.features.subspace import new_basis, new_code, project
 from learners.kernels.arrays import Array, Floats, as_record, floats, record
 from learners.kernels.compiler import kernel
 from learners.kernels.product import LANES
 from learners.parsnet.hyperparameters import WIDE, Switches
 from learners.parsnet.memory import FIRST_ROOM, Memory
+from learners.rows import Shape
+from learners.storage.files import Arrays
 from learners.storage.parts import Part, require
 
 NARROW = 16  # up to this many features, a row must cost about two microseconds
@@ -20,9 +22,9 @@ MOST_STORED_FLOATS = 2**22
 PLENTY = 3  # labels are plentiful with one in every so many rows
 MOST_MEMBERS = 32
 
-# Why the loop stops between two rows: to make room for stored rows, or for `Member.maintain`,
-# which it calls when the scaling has changed, when the codes have, or when a member has asked.
-ROOM, RESCALED, RECODED, REQUESTED = 1, 2, 4, 8
+# Why the loop stops between two rows: to make room for stored rows, to rehearse an absent class,
+# or for `Member.maintain` when the scaling has changed, the codes have, or a member has asked.
+ROOM, RESCALED, RECODED, REQUESTED, ABSENCE = 1, 2, 4, 8, 16
 
 
 class Spec(NamedTuple):
@@ -35,6 +37,16 @@ class Spec(NamedTuple):
     classes: int = 0
     slots: int = FIRST_ROOM
     """The room for stored rows, which doubles up to `capacity`."""
+    columns: int = 0
+    symbolic: bool = False
+    embedded: bool = False
+    """These three come from a `Shape`."""
+
+    def shaped(self, shape: Shape) -> Spec:
+        features, columns, symbolic, embedded, coded = shape
+        return self._replace(
+            features=features, columns=columns, symbolic=symbolic or coded, embedded=embedded
+        )
 
     @property
     def narrow(self) -> bool:
@@ -43,6 +55,11 @@ class Spec(NamedTuple):
     @property
     def wide(self) -> bool:
         return self.features > WIDE
+
+    @property
+    def pictorial(self) -> bool:
+        """Wide as an image is, where no one feature means much."""
+        return self.wide and not self.embedded
 
     @property
     def capacity(self) -> int:
@@ -69,6 +86,8 @@ class Scratch(NamedTuple):
     """[1, D + 1]: the row in hand, scaled, and ending in 1."""
     code: Floats
     """[1, E + 1]: its short code, ending in 1."""
+    evidence: Floats
+    """Of each column: what its tokens say of the row in hand, for any member to add to or use."""
     work: Floats
     """Two vectors that any member may use, each longer than `x` and than the classes."""
     pause: Array
@@ -83,13 +102,26 @@ class _Context(NamedTuple):
     memory: Memory
     dormant: Array
     """Of each stored row: whether it is too unlike today's rows to learn from."""
+    weights: Floats
+    """Of each stored row's label."""
     detector: Array
     shares: Floats
     """Of each class, among recent labels."""
+    priors: Floats
+    """The log-odds of a member that knows only those shares."""
+    overdue: Floats
+    """Of each class: how many of its labels were to be expected since its last."""
     scratch: Scratch
 
 
+def _with_weights_and_priors(arrays: Arrays) -> Arrays:
+    weights, priors = np.ones_like(arrays["dormant"], np.float32), np.zeros_like(arrays["shares"])
+    return with_repeats(arrays) | {"weights": weights, "priors": priors, "overdue": priors}
+
+
 class Context(_Context, Part):
+    migrations = (_with_weights_and_priors,)
+
     @classmethod
     def new(cls, spec: Spec) -> Self:
         features, capacity, keeps_rows = spec.features, spec.capacity, spec.switches.keep_rows
@@ -123,9 +155,14 @@ class Context(_Context, Part):
             basis=new_basis(features, spec.seed),
             memory=Memory.new(features, spec.slots, capacity, most_labelled),
             dormant=np.zeros(spec.slots, bool),
+            weights=floats(spec.slots),
             detector=new_detector(),
             shares=floats(spec.classes),
-            scratch=Scratch(floats(1, features + 1), new_code(features), work, pause),
+            priors=floats(spec.classes),
+            overdue=floats(spec.classes),
+            scratch=Scratch(
+                floats(1, features + 1), new_code(features), floats(spec.columns), work, pause
+            ),
         )
 
     def check(self) -> None:

@@ -7,14 +7,15 @@ from learners.ensemble.context import Context
 from learners.ensemble.member import Lesson, Member
 from learners.ensemble.members import MEMBERS
 from learners.ensemble.state import ABSENT, State
-from learners.kernels.arrays import Floats, Record
+from learners.kernels.arrays import Record
 from learners.kernels.compiler import inlined
+from learners.tokens import Tokens
 
 type Step[T] = Callable[[Any, Record, State, T], None]
 
 
 def for_each_member[T](step_of: Callable[[type[Member]], Step[T]]) -> Callable[[State, T], None]:
-    """Makes a kernel that takes each member in use, with its role, through its class's step.
+    """Makes a kernel that takes each member at work, with its role, through its class's step.
 
     It is straight-line code. Numba's `literal_unroll` would copy each member onto the stack at
     every row, and not free it until the call's end.
@@ -22,7 +23,8 @@ def for_each_member[T](step_of: Callable[[type[Member]], Step[T]]) -> Callable[[
 
     def before(rest: Callable[[State, T], None], step: Step[T], n: int) -> Any:
         def both(state: State, argument: T) -> None:
-            if state.roles[n].head != ABSENT:
+            head = state.roles[n].head
+            if head != ABSENT and not state.blend.duties[head].resting:
                 step(state.members[n], state.roles[n], state, argument)
             rest(state, argument)
 
@@ -35,12 +37,12 @@ def for_each_member[T](step_of: Callable[[type[Member]], Step[T]]) -> Callable[[
 
 
 @for_each_member
-def score_each(kind: type[Member]) -> Step[Floats]:
+def score_each(kind: type[Member]) -> Step[Tokens]:
     score, overrules = inlined(kind.score), inlined(kind.overrules)
 
-    def step(member: Member, role: Record, state: State, x: Floats) -> None:
+    def step(member: Member, role: Record, state: State, tokens: Tokens) -> None:
         logits = state.blend.scratch.opinions[role.head, : state.context.clock[0].classes]
-        score(member, state.context, x, logits)
+        score(member, state.context, state.context.scratch.x[0], tokens, logits)
         role.overrules = overrules(member)
 
     return step

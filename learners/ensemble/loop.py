@@ -1,7 +1,9 @@
 """The compiled loop over a call's rows: the members score each, and then learn it."""
 
+import math
+
 from learners.engine import is_new
-from learners.ensemble import blend, dispatch, drift
+from learners.ensemble import blend, dispatch, drift, rehearsal
 from learners.ensemble.context import (
     RECODED,
     RESCALED,
@@ -17,17 +19,19 @@ from learners.ensemble.state import ABSENT, State
 from learners.features.scaling import hasten, measure, rescale
 from learners.kernels.arrays import Array, Floats
 from learners.kernels.compiler import entry, inlined, pinned
-from learners.kernels.vectors import copy, softmax
+from learners.kernels.vectors import clear, copy, largest, softmax
 from learners.parsnet.memory import labelled_slot, remember
 from learners.queries import uncertainty
 from learners.queries.sampler import settle
 from learners.rows import EVENT, LABEL, PREDICT, UNLABELLED, Rows
+from learners.tokens import NUMBER, Tokens
 
 UPDATE_INTERVAL = 256  # rows between changes of the scaling
 RECODE_INTERVAL = 1024
 SETTLED = 1000  # rows after which a scaling is good enough to hold
 SETTLING = 64  # rows of a new era before the first update
 JUDGED = 1000  # after this many plentiful labels, every second one judges the members
+OVERWHELMING = 0.9  # a class with this share of the labels
 
 
 @pinned
@@ -39,6 +43,8 @@ def run(state: State, rows: Rows, sampler: Array, start: int) -> tuple[int, int]
     pause.reasons = 0
     for i in range(start, len(rows.ops)):
         op, raw, label, key = rows.ops[i], rows.X[i], rows.targets[i], rows.keys[i]
+        weight = rows.weights[i]
+        tokens = Tokens(rows.tokens.items[rows.edges[i] : rows.edges[i + 1]], rows.tokens.spare)
         clock.classes += label == clock.classes
         proba, recalled = mixer.scratch.proba[: clock.classes], False
         if op == LABEL:
@@ -46,15 +52,18 @@ def run(state: State, rows: Rows, sampler: Array, start: int) -> tuple[int, int]
             recalled = blend.recall(mixer, key, clock.classes)
 
         new, answers, teaches = is_new(op, clock), op in (EVENT, PREDICT), label != UNLABELLED
+        rehearsed = op == rehearsal.REHEARSE
+        new, counts = new and not rehearsed, teaches and not rehearsed
         scarce = (teaches or values.stores_unlabelled) and labels_are_scarce(context)
-        judged = teaches and (recalled or scarce or clock.labels < JUDGED or clock.labels % 2 == 0)
+        judged = counts and (recalled or scarce or clock.labels < JUDGED or clock.labels % 2 == 0)
         scored = clock.classes > 0 and (answers or (judged and not recalled))
         among_unlabelled = values.stores_unlabelled and scarce
 
         scale(context, raw)
         fit = encode(context) if answers or teaches or among_unlabelled else 0.0
+        clear(context.scratch.evidence, len(context.scratch.evidence))
         if scored:
-            dispatch.score_each(state, x)
+            dispatch.score_each(state, tokens)
             _combine(state, proba)
         if answers:
             copy(proba, rows.proba[i], len(proba))
@@ -64,28 +73,34 @@ def run(state: State, rows: Rows, sampler: Array, start: int) -> tuple[int, int]
             blend.file(mixer, key, clock.classes)
             uncertainty.offer(state.pending, sampler[0], rows, i, context.scratch.code, proba)
 
-        slot, new_era, wrong, forget_before = NOT_STORED, False, False, 0
-        if values.keeps_rows and (teaches or among_unlabelled):
-            slot = _store(context, raw, label)
-            new_era = len(context.basis) > 0 and drift.fit_has_fallen(context.detector[0], fit)
-        if new_era:
-            _begin_era(state)
         if new:
             clock.rows += 1
-            measure(context.scaler, raw)
+            if not measure(context.scaler, raw) and not (teaches or _has_symbols(tokens)):
+                continue  # a sensor that is stuck, or silent, has nothing to teach
+        slot, new_era, wrong, forget_before = NOT_STORED, False, False, 0
+        if values.keeps_rows and (teaches or among_unlabelled):
+            slot = _store(context, raw, label, weight)
+            new_era = len(context.basis) > 0 and not rehearsed
+            new_era = new_era and drift.fit_has_fallen(context.detector[0], fit)
+        if new_era:
+            _begin_era(state)
         if judged:
             suspicion = 0.0 if recalled else min(3 * drift.persistence(context.detector[0]), 1.0)
-            wrong = blend.reweigh(mixer, proba, label, suspicion, context.scratch.work)
+            blend.mix(mixer, blend.LEARNED, context.priors, proba)
+            wrong = largest(proba, len(proba)) != label
+            blend.reweigh(mixer, proba, label, weight, suspicion, context.scratch.work)
             forget_before = _watch_error(context, wrong)
-        gap = clock.rows - clock.last_label
-        if teaches:
+        gap = 0 if rehearsed else clock.rows - clock.last_label
+        if counts:
             _count_label(context, label, gap)
 
         lesson = Lesson(
-            raw, x, int(label), not new, gap, slot, among_unlabelled,
-            scored, judged, wrong, new_era, forget_before,
+            raw, x, tokens, int(label), weight, not new, gap, slot, among_unlabelled,
+            scored, judged, wrong, new_era, forget_before, rehearsed,
         )  # fmt: skip
         dispatch.teach_each(state, lesson)
+        if judged:
+            _review_duties(state, context.shares[label] < OVERWHELMING)
         _keep_time(context)
         if pause.reasons:
             return i + 1, pause.reasons
@@ -105,18 +120,34 @@ def _combine(state: State, proba: Floats) -> None:
     alone = ABSENT
     for n in range(len(state.roles)):
         alone = state.roles[n].head if state.roles[n].overrules else alone
-    if alone == ABSENT:
-        blend.mix(state.blend, blend.IN_USE, proba)
-    else:
+    if alone != ABSENT:
         copy(state.blend.scratch.opinions[alone], proba, len(proba))
         softmax(proba, len(proba))
+    blend.centre(state.blend, state.context.priors, len(proba))
+    if alone == ABSENT:
+        blend.mix(state.blend, blend.IN_USE, state.context.priors, proba)
 
 
 @inlined
-def _store(context: Context, raw: Floats, label: int) -> int:
+def _has_symbols(tokens: Tokens) -> bool:
+    """Numbers and their codes come last among a row's tokens."""
+    return len(tokens.items) > 0 and tokens.items[0].kind != NUMBER
+
+
+@inlined
+def _review_duties(state: State, telling: bool) -> None:
+    labels = state.context.clock[0].labels
+    for role in state.roles:
+        if role.head != ABSENT:
+            blend.review(state.blend, role.head, role.trial, labels, telling)
+            role.overrules = False  # it may now rest, and else says so anew at each row
+
+
+@inlined
+def _store(context: Context, raw: Floats, label: int, weight: float) -> int:
     memory = context.memory
     slot = remember(memory, raw, label)
-    context.dormant[slot] = False
+    context.dormant[slot], context.weights[slot] = False, weight
     if memory.tally[0].size == len(memory.rows) < memory.capacity:
         pause_for(context, ROOM)
     return slot
@@ -150,6 +181,10 @@ def _count_label(context: Context, label: int, gap: int) -> None:
     clock = context.clock[0]
     drift.note_label(context.detector[0], context.shares[: clock.classes], label)
     clock.labels += 1
+    rehearsal.note_label(context, label)
+    floor = 0.5 / min(clock.labels, 4 * drift.LABEL_SPAN)
+    for c in range(clock.classes if clock.labels < JUDGED or clock.labels % 8 == 0 else 0):
+        context.priors[c] = math.log(context.shares[c] + floor)
     clock.label_gap += (gap - clock.label_gap) / min(clock.labels, 100)
     clock.last_label = clock.rows
 

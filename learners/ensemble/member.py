@@ -4,7 +4,9 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 from learners.ensemble.context import Context, Spec
 from learners.kernels.arrays import Floats
-from learners.storage.parts import Part
+from learners.rows import Change
+from learners.storage.parts import Part, Stored, grown
+from learners.tokens import Tokens
 
 if TYPE_CHECKING:
     from torch import nn
@@ -19,8 +21,11 @@ class Lesson(NamedTuple):
     raw: Floats
     x: Floats
     """Scaled, and ending in 1."""
+    tokens: Tokens
     label: int
     """Its class, or UNLABELLED."""
+    weight: float
+    """How much the label counts."""
     late: bool
     """It was met before, without its label."""
     gap: int
@@ -39,14 +44,16 @@ class Lesson(NamedTuple):
     """The inputs have just changed wholesale."""
     forget_before: int
     """After a drift, the stored rows that were born before this no longer count. Otherwise 0."""
+    rehearsed: bool
+    """It is a stored row of a class that has stopped coming, and has no tokens."""
 
 
 class Member(Part):
     """A mixin for a named tuple that holds a member's state.
 
     `score`, `learn`, `maintain` and `overrules` are compiled into the loop, and allocate nothing.
-    When there are more classes, the ensemble makes a `new` one and copies each old array into its
-    corner. A member may join a stored model at any age, so it must cope with a context that is
+    By default it is `grown` by making a `new` one and copying each old array into its corner.
+    A member may join a stored model at any age, so it must cope with a context that is
     older than itself.
     """
 
@@ -56,17 +63,19 @@ class Member(Part):
     """If so, it loses its weight when the inputs change wholesale, until labels restore it."""
     grows_with_rows: ClassVar[bool] = False
     """If so, it is also made anew when `Spec.slots` grows."""
+    torch_inputs: ClassVar[tuple[str, ...]] = ("scaled",)
+    """What its frozen form takes: any of given, numbers (conditioned), scaled and evidence."""
 
     @classmethod
     def weight(cls, spec: Spec) -> float:
-        """Its first weight in the blend. With 0, such a model does without it."""
+        """Its first weight, beside the others'. With 0, such a model does without it."""
         raise NotImplementedError
 
     @classmethod
     def new(cls, spec: Spec) -> Self:
         raise NotImplementedError
 
-    def score(self, context: Context, x: Floats, logits: Floats) -> None:
+    def score(self, context: Context, x: Floats, tokens: Tokens, logits: Floats) -> None:
         """Fill in the log-odds of each class for the row in hand. No state may change."""
         raise NotImplementedError
 
@@ -75,8 +84,28 @@ class Member(Part):
         raise NotImplementedError
 
     def to_torch(self, context: Context) -> nn.Module:
-        """`score`, frozen, for scaled rows that lack the last 1."""
+        """`score`, frozen, for scaled rows that lack the last 1, unless `torch_inputs` differs."""
         raise NotImplementedError
+
+    @classmethod
+    def trial(cls, spec: Spec) -> int:
+        """The labels in which it must earn weight, or rest for a while. With 0 it never rests."""
+        return 1000 if spec.symbolic and not spec.embedded else 0
+
+    @classmethod
+    def restored(cls, spec: Spec, stored: Stored, name: str) -> Self:
+        return stored.fill(name, cls.new(spec))
+
+    def grown(self, spec: Spec) -> Self:
+        """For more classes, columns or slots."""
+        return grown(self, self.new(spec))
+
+    def tend(self, context: Context, spec: Spec) -> Self:
+        """Work for Python, after some member's request. It may return a member with new arrays."""
+        return self
+
+    def convert(self, change: Change) -> None:
+        """Bring any unscaled numbers that it holds in line with the coming rows."""
 
     def maintain(self, context: Context) -> None:
         """Occasional work, while the loop has stopped. `paused_for` says why it has."""

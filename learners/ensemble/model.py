@@ -9,6 +9,7 @@ from learners.ensemble.engine import Ensemble
 from learners.parsnet import state
 from learners.parsnet.engine import Paper
 from learners.parsnet.hyperparameters import Switches
+from learners.rows import Shape
 
 if TYPE_CHECKING:
     from torch import nn
@@ -34,7 +35,7 @@ class ParsNet(Learner[Ensemble | Paper]):
     use_unlabelled: bool = True
     """False learns nothing from unlabelled rows but the scale of each feature."""
 
-    figures = ("width", "components", "drifts")
+    figures = ("width", "components", "drifts", "tokens", "trees")
 
     @classmethod
     def published(cls, **settings: Any) -> Self:
@@ -45,12 +46,19 @@ class ParsNet(Learner[Ensemble | Paper]):
     def to_torch(self) -> "nn.Module":  # noqa: UP037
         """A frozen copy that maps raw rows, or the encoder's output, to logits for `classes_`."""
         with self._lock:
-            if not self._classes:
+            if not self._classes.seen:
                 raise ValueError("the model has seen no label, so there is nothing to export")
-            return self._engine.to_torch(self._in_order()[1]).eval()
+            if len((inputs := self._feed.inputs).named) or inputs.embedding:
+                raise ValueError("only a model of numbers by position can be exported to torch")
+            return self._engine.to_torch(inputs, self._classes.numbers).eval()
 
-    def _new_engine(self, features: int) -> Ensemble | Paper:
+    @property
+    def _takes_tokens(self) -> bool:
+        return not self.paper
+
+    def _new_engine(self, shape: Shape) -> Ensemble | Paper:
         switches = Switches(*map(bool, (self.agmm, self.evolve, self.slash, self.keep_rows)))
         if self.paper:
-            return Paper(state.Spec(features, self._seed, switches))
-        return Ensemble(Spec(features, self._seed, switches, bool(self.use_unlabelled)))
+            return Paper(state.Spec(shape.features, self._seed, switches))
+        spec = Spec(shape.features, self._seed, switches, bool(self.use_unlabelled))
+        return Ensemble(spec.shaped(shape))

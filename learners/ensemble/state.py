@@ -13,7 +13,7 @@ from learners.kernels.arrays import Array, record
 from learners.queries.uncertainty import Pending
 
 ABSENT = -1
-ROLE = record(head=int, slow_to_adapt=bool, overrules=bool).dtype
+ROLE = record(head=int, slow_to_adapt=bool, overrules=bool, trial=int).dtype
 
 # In the place of a member that a model does without, so that all models have one type, and the
 # loop is compiled once. Nothing touches these.
@@ -30,11 +30,17 @@ class State(NamedTuple):
 
     @classmethod
     def of(
-        cls, context: Context, members: Mapping[str, Member], blend: Blend, pending: Pending
+        cls,
+        spec: Spec,
+        context: Context,
+        members: Mapping[str, Member],
+        blend: Blend,
+        pending: Pending,
     ) -> Self:
         heads = {name: head for head, name in enumerate(members)}
         roles = [
-            (heads.get(name, ABSENT), kind.slow_to_adapt, False) for name, kind in MEMBERS.items()
+            (heads.get(name, ABSENT), kind.slow_to_adapt, False, kind.trial(spec))
+            for name, kind in MEMBERS.items()
         ]
         everyone = tuple(members.get(name, idle) for name, idle in IDLE.items())
         return cls(context, everyone, np.array(roles, ROLE), blend, pending)

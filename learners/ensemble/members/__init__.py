@@ -11,6 +11,8 @@ _CLASSES = {
     "slow_line": "lines:SlowLine",
     "fast_line": "lines:FastLine",
     "clusters": "clusters:Clusters",
+    "tokens": "tokens:Regression",
+    "trees": "trees:Trees",  # after the tokens, whose evidence they use
 }
 
 MEMBERS: dict[str, type[Member]] = {

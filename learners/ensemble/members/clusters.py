@@ -19,6 +19,7 @@ from learners.kernels.compiler import kernel
 from learners.kernels.vectors import copy, largest, softmax
 from learners.rows import UNLABELLED
 from learners.storage.parts import require
+from learners.tokens import Tokens
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -55,7 +56,7 @@ class Clusters(_Clusters, Member):
         shapes, frame = floats(3, spec.classes, spec.features), floats(2, spec.features)
         return cls(shapes, frame, np.zeros(spec.classes, CLUSTER), tally)
 
-    def score(self, context: Context, x: Floats, logits: Floats) -> None:
+    def score(self, context: Context, x: Floats, tokens: Tokens, logits: Floats) -> None:
         _log_density(self, MEAN, x, logits, len(logits))
 
     def learn(self, context: Context, lesson: Lesson) -> None:

@@ -18,6 +18,7 @@ from learners.kernels.compiler import kernel
 from learners.kernels.vectors import add_scaled, clear, dot, loosen, softmax
 from learners.parsnet.memory import labelled_slot
 from learners.rows import UNLABELLED
+from learners.tokens import Tokens
 
 if TYPE_CHECKING:
     from torch import nn
@@ -38,18 +39,18 @@ class _Line(NamedTuple):
 class Line(_Line, Member):
     @classmethod
     def drifting(cls, spec: Spec, drift: float) -> Self:
-        inputs, prior = spec.features + 1, 3 / spec.features**0.5
+        inputs, prior = spec.features + 1, (0.6 if spec.embedded else 3) / spec.features**0.5
         covariance = prior * np.eye(inputs, dtype=np.float32)
         return cls(floats(spec.classes, inputs), covariance, prior, drift)
 
-    def score(self, context: Context, x: Floats, logits: Floats) -> None:
+    def score(self, context: Context, x: Floats, tokens: Tokens, logits: Floats) -> None:
         _score(self, x, logits)
 
     def learn(self, context: Context, lesson: Lesson) -> None:
         if lesson.label != UNLABELLED:
             gap = min(lesson.gap, LONGEST_GAP)
             loosen(self.covariance, gap * self.prior * self.drift, self.prior)
-            _correct(self, context, lesson.x, lesson.label)
+            _correct(self, context, lesson.x, lesson.label, lesson.weight)
 
     def maintain(self, context: Context) -> None:
         memory, x = context.memory, context.scratch.x[0]
@@ -58,7 +59,7 @@ class Line(_Line, Member):
             for age in range(memory.tally[0].span - 1, -1, -1):
                 slot = labelled_slot(memory, age)
                 scale(context, memory.rows[slot])
-                _correct(self, context, x, memory.entries[slot].label)
+                _correct(self, context, x, memory.entries[slot].label, context.weights[slot])
 
     def to_torch(self, context: Context) -> nn.Module:
         from learners.parsnet.export import linear
@@ -69,7 +70,7 @@ class Line(_Line, Member):
 class SlowLine(Line):
     @classmethod
     def weight(cls, spec: Spec) -> float:
-        return 0.4 if spec.narrow else 0.0 if spec.wide else 0.35
+        return 1.0 if spec.embedded else 0.4 if spec.narrow else 0.0 if spec.wide else 0.35
 
     @classmethod
     def new(cls, spec: Spec) -> Self:
@@ -93,7 +94,7 @@ def _score(line: Line, x: Floats, logits: Floats) -> None:
 
 
 @kernel
-def _correct(line: Line, context: Context, x: Floats, label: int) -> None:
+def _correct(line: Line, context: Context, x: Floats, label: int, weight: float) -> None:
     classes, inputs, covariance = context.clock[0].classes, len(x), line.covariance
     u, p = context.scratch.work[0], context.scratch.work[1, :classes]
     _score(line, x, p)
@@ -101,7 +102,7 @@ def _correct(line: Line, context: Context, x: Floats, label: int) -> None:
     curvature = max(1 - dot(p, p, classes), 0.05)
     for j in range(inputs):
         u[j] = dot(covariance[j], x, inputs)
-    damping = 1 / (1 + curvature * max(dot(u, x, inputs), 0.0))
+    damping = weight / (1 + weight * curvature * max(dot(u, x, inputs), 0.0))
     for c in range(classes):
         add_scaled(line.weights[c], damping * ((c == label) - p[c]), u, inputs)
     for j in range(inputs):

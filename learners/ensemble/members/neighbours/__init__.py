@@ -23,6 +23,7 @@ from learners.kernels.arrays import Array, Floats, record
 from learners.kernels.compiler import inlined
 from learners.rows import UNLABELLED
 from learners.storage.parts import require, within
+from learners.tokens import Tokens
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -54,7 +55,7 @@ class Neighbours(_Neighbours, Member):
         search = graph.new_search(nodes, spreads=not spec.narrow)
         return cls(nodes, record(next_sweep=int), reach, search)
 
-    def score(self, context: Context, x: Floats, logits: Floats) -> None:
+    def score(self, context: Context, x: Floats, tokens: Tokens, logits: Floats) -> None:
         graph.find(self.graph, self.scratch, context.scratch.code, True)
         graph.vote(self.graph, self.scratch, logits, len(logits))
 

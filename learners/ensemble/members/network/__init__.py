@@ -13,8 +13,9 @@ from learners.parsnet import evolution
 from learners.parsnet.buffer import Buffer, append, empty
 from learners.parsnet.model import BATCH_ROWS, Model
 from learners.parsnet.network import AVERAGE, classify, encode
-from learners.rows import UNLABELLED
+from learners.rows import UNLABELLED, Change
 from learners.storage.parts import require
+from learners.tokens import Tokens
 
 if TYPE_CHECKING:
     from torch import nn
@@ -25,7 +26,7 @@ class Network(State, Member):
 
     @classmethod
     def weight(cls, spec: Spec) -> float:
-        return 0.2 if spec.wide else 0.35
+        return 0.8 if spec.embedded else 0.2 if spec.wide else 0.35
 
     @classmethod
     def new(cls, spec: Spec) -> Self:
@@ -38,7 +39,7 @@ class Network(State, Member):
             scratch=np.zeros(spec.classes),
         )
 
-    def score(self, context: Context, x: Floats, logits: Floats) -> None:
+    def score(self, context: Context, x: Floats, tokens: Tokens, logits: Floats) -> None:
         net, hidden = self.model.net, self.model.scratch.hidden
         encode(net, AVERAGE, context.scratch.x, hidden)
         classify(net, AVERAGE, hidden[0], logits)
@@ -56,6 +57,10 @@ class Network(State, Member):
         has_room = self.buffer.tally[0].waiting < BATCH_ROWS
         if has_room and not lesson.late and clock.next_update - clock.rows < wanted:
             append(self.buffer, lesson.raw, lesson.label, False)
+
+    def convert(self, change: Change) -> None:
+        if (j := change.feature) is not None:
+            self.buffer.rows[:, j] = change.convert(self.buffer.rows[:, j])
 
     def maintain(self, context: Context) -> None:
         if paused_for(context, RESCALED):

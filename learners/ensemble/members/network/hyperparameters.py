@@ -45,4 +45,6 @@ def choose(spec: Spec) -> tuple[Hyperparameters, Training]:
     elif not spec.narrow:
         values = values._replace(least_units=64, most_units=128, input_variance=2.0)
         training = Training(replay=6.0, early_replay=1000.0, most_replay=128.0)
+    if spec.embedded:  # beside the cost of an embedding, replay is free
+        training = training._replace(replay=6.0, early_replay=1000.0, most_replay=128.0)
     return spec.switches.applied_to(values), training

@@ -34,7 +34,7 @@ def learn_label(state: State, context: Context, lesson: Lesson) -> None:
         backlog.credit += min(max(training.replay * gap, few), training.most_replay)
     else:
         backlog.credit = BATCH_ROWS
-        batch.targets[0] = lesson.label
+        batch.targets[0], batch.weights[0] = lesson.label, lesson.weight
         copy(lesson.x, batch.x[0], len(lesson.x))
     while backlog.credit >= BATCH_ROWS:
         _step(state, context)
@@ -57,7 +57,7 @@ def _step(state: State, context: Context) -> None:
                 labelled_slot(memory, i) if fresh else _draw(context, model.random, state.scratch)
             )
             standardise(context.scaler, memory.rows[slot], batch.x[i])
-            batch.targets[i] = memory.entries[slot].label
+            batch.targets[i], batch.weights[i] = memory.entries[slot].label, context.weights[slot]
         if values.slash:
             corrupt(model.random, batch.x[i], size.features, values.noise, training.masking)
     class_gradient(model.net, batch, rows)

@@ -84,6 +84,7 @@ def _self_train(state: State, context: Context) -> None:
             if batch.targets[chosen] != UNLABELLED:
                 copy(x, batch.x[chosen], len(x))
                 corrupt(model.random, batch.x[chosen], size.features, values.noise, masking)
+                batch.weights[chosen] = 1
                 chosen += 1
     if chosen:
         peak, _ = slash.add_importance(net)

@@ -1,0 +1,122 @@
+"""Gradient boosting: LightGBM grows each tree, and a Newton step fills its leaves for all classes.
+
+A tree for each class would cost 77 times as much with 77 classes. So each tree is grown to tell
+one random half of the classes from the other, and then serves them all.
+"""
+
+import lightgbm
+import numpy as np
+
+from learners.ensemble.members.trees.forest import DEPTH, LEAVES, ROOT, TREES, Forest, step
+from learners.kernels.arrays import Array, Floats, floats
+from learners.kernels.compiler import entry
+from learners.kernels.vectors import add_scaled, copy, softmax
+
+RATE = 0.2
+RIDGE = 1.0
+LARGEST_VALUE = 1.0
+PARAMETERS = {
+    "objective": "none",
+    "num_leaves": LEAVES,
+    "max_depth": DEPTH,
+    "lambda_l2": RIDGE,
+    "min_data_in_leaf": 5,
+    "min_sum_hessian_in_leaf": 0.1,
+    "feature_fraction_bynode": 0.5,
+    "max_bin": 63,
+    "bin_construct_sample_cnt": 2000,
+    "use_missing": False,
+    "num_threads": 1,
+    "deterministic": True,
+    "force_col_wise": True,
+    "verbosity": -1,
+}
+
+
+def fit(
+    rows: Floats, features: Array, labels: Array, weights: Floats, classes: int, seed: int
+) -> Forest:
+    """On some of the rows' `features`. Equal input gives an equal forest."""
+    forest, random = Forest.new(TREES, classes), np.random.default_rng(seed)
+    shares = np.bincount(labels, weights, classes)
+    forest.base[:] = np.log((shares + 0.1) / shares.sum())
+    logits = np.tile(forest.base, (len(rows), 1))
+    proba, slopes = np.empty_like(logits), floats(2, len(rows))
+    parameters, grown = PARAMETERS | {"seed": seed}, 0
+    data = lightgbm.Dataset(rows.take(features, 1), params=parameters).construct()
+    booster = lightgbm.Booster(parameters, data) if _can_split(data) else None
+    for _ in range(TREES if booster else 0):
+        half = random.permutation(classes) < classes // 2
+        _differentiate(logits, labels, weights, half, proba, slopes)
+        if _grow(booster, slopes, features, forest.nodes[grown]):
+            _fill_leaves(forest, grown, rows, labels, weights, proba, logits)
+            grown += 1
+    nodes, base, values, curvatures = forest
+    return Forest(nodes[:grown], base, values[:grown], curvatures[:grown])
+
+
+def _can_split(data: lightgbm.Dataset) -> bool:
+    return any(data.feature_num_bin(feature) for feature in range(data.num_feature()))
+
+
+def _grow(booster: lightgbm.Booster, slopes: Floats, features: Array, nodes: Array) -> bool:
+    """Write the next tree's splits into `nodes`, if any split is worth making."""
+    before = booster.num_trees()
+    if booster.update(fobj=lambda *_: (slopes[0], slopes[1])):
+        return False
+    text = booster.model_to_string(start_iteration=before, num_iteration=1)
+    lines = text[text.index("split_feature=") : text.index("leaf_value=")].splitlines()
+    tree = {name: np.array(values.split(), float) for name, values in (x.split("=") for x in lines)}
+    splits = nodes[ROOT : ROOT + len(tree["threshold"])]
+    splits["feature"] = features[tree["split_feature"].astype(int)]
+    splits["threshold"] = tree["threshold"]
+    children = np.column_stack((tree["left_child"], tree["right_child"])).astype(int)
+    splits["children"] = np.where(children < 0, ~children, ROOT + children)
+    return True
+
+
+@entry
+def _differentiate(
+    logits: Floats, labels: Array, weights: Floats, half: Array, proba: Floats, slopes: Floats
+) -> None:
+    """The gradient and Hessian of the loss in the log-odds that a row is of `half` the classes."""
+    classes = len(half)
+    for i in range(len(labels)):
+        copy(logits[i], proba[i], classes)
+        softmax(proba[i], classes)
+        p = np.float32(0)
+        for c in range(classes):
+            p += half[c] * proba[i, c]
+        slopes[0, i] = weights[i] * (p - half[labels[i]])
+        slopes[1, i] = weights[i] * max(p * (1 - p), 1e-4)
+
+
+@entry
+def _fill_leaves(
+    forest: Forest,
+    tree: int,
+    rows: Floats,
+    labels: Array,
+    weights: Floats,
+    proba: Floats,
+    logits: Floats,
+) -> None:
+    """This spends `proba`, whose first column is left holding each row's leaf."""
+    nodes, values, curvatures = forest.nodes[tree], forest.values[tree], forest.curvatures[tree]
+    classes = len(forest.base)
+    mirrored = 2 if classes == 2 else 1  # each of two classes' steps is matched by the other's
+    for i in range(len(rows)):
+        leaf, p = ROOT, proba[i]
+        for _ in range(DEPTH):
+            leaf = step(nodes, leaf, rows[i])
+        values[leaf, labels[i]] += weights[i]
+        for c in range(classes):
+            values[leaf, c] -= weights[i] * p[c]
+            curvatures[leaf, c] += weights[i] * p[c] * (np.float32(1) - p[c])
+        p[0] = leaf
+    for leaf in range(LEAVES):
+        for c in range(classes):
+            value = RATE * values[leaf, c] / (curvatures[leaf, c] + RIDGE)
+            values[leaf, c] = min(max(value, -LARGEST_VALUE), LARGEST_VALUE) / mirrored
+    for i in range(len(rows)):
+        add_scaled(logits[i], 1, values[int(proba[i, 0])], classes)
