@@ -22,11 +22,12 @@ from learners.mpart.state import (
     make_graph,
     make_scaler,
 )
-from learners.rows import Rows
+from learners.rows import Change, Rows, Shape
 from learners.storage.parts import Part, Stored, grown, require, within
 
 WARM_UP = 500  # distinct rows
 FIRST_ROOM = 4
+WIDEST_VIEW = 640  # features. Words have no few principal axes, so up to here all are kept
 
 
 class NodeGraph(NamedTuple):
@@ -41,7 +42,7 @@ class NodeGraph(NamedTuple):
 
 
 class Spec(NamedTuple):
-    features: int
+    shape: Shape
     seed: int
     layers: int
     max_nodes: int
@@ -51,6 +52,8 @@ class Spec(NamedTuple):
 
 
 class Nodes(Engine):
+    widens = True
+
     def __init__(self, spec: Spec) -> None:
         self._spec, self._classes = spec, 0
         self.state = self._fresh(FIRST_ROOM, projects=False)
@@ -58,6 +61,20 @@ class Nodes(Engine):
     def make_room(self, classes: int) -> None:
         self._classes = classes
         self._enlarge(len(self.state.boxes.size))
+
+    def reshape(self, shape: Shape) -> None:
+        self._spec, (_, scaler, boxes, _) = self._spec._replace(shape=shape), self.state
+        wider = grown(scaler, make_scaler(shape.features, scaler.axes.shape[1]))
+        if len(scaler.axes):
+            fresh = scaling.random_axes(shape.features, self._spec.seed).T
+            wider.axes[len(scaler.axes) :] = fresh[len(scaler.axes) :]
+        else:
+            boxes = grown(boxes, make_boxes(np.zeros_like(wider.scratch), len(boxes.size)))
+        self.state = self.state._replace(scaler=wider, boxes=boxes)
+
+    def convert(self, change: Change) -> None:
+        if change.feature is not None:
+            scaling.convert(self.state.scaler, self.state.boxes, change.feature, change)
 
     def run(self, rows: Rows, sampler: Array) -> None:
         done, full = 0, True
@@ -74,11 +91,12 @@ class Nodes(Engine):
 
     def restore(self, stored: Stored, classes: int) -> None:
         spec, arrays, self._classes = self._spec, stored.arrays("mpart", State), classes
-        room, warming = len(arrays["boxes.size"]), arrays["scalars"]["warming"][0]
+        room = len(arrays["boxes.size"])
         require(within(room, FIRST_ROOM, spec.max_nodes), "the room for nodes")
-        self.state = stored.fill("mpart", self._fresh(room, spec.features > WIDE and not warming))
+        self.state = stored.fill("mpart", self._fresh(room, len(arrays["scaler.axes"]) > 0))
         settings = self._scalars[["layers", "max_nodes"]].item()
         require(settings == (spec.layers, spec.max_nodes), "a setting")
+        require(not (self._scalars["warming"] and len(self.state.scaler.axes)), "the axes")
         self.state.check(classes)
 
     def describe(self) -> dict[str, float]:
@@ -113,7 +131,7 @@ class Nodes(Engine):
         scalars["max_nodes"], scalars["layers"], scalars["warming"] = spec.max_nodes, spec.layers, 1
         scalars["label_weight"], scalars["trust"] = 1, 1 / VIEWS
         scalars["self_tuning"] = spec.vigilance is None
-        scaler = make_scaler(spec.features, scaling.AXES if projects else 0)
+        scaler = make_scaler(spec.shape.features, scaling.AXES if projects else 0)
         boxes = make_boxes(np.zeros_like(scaler.scratch), room)
         pending = np.full(spec.max_pending + 1, NO_NODE, np.int64)
         return State(scalars, scaler, boxes, make_graph(pending, spec.layers, room, self._classes))
@@ -142,10 +160,14 @@ class Nodes(Engine):
         scalars, scaler, boxes, old = self.state
         model, rows = self._scalars, np.ascontiguousarray(boxes.lo.T)
         points, weight = boxes.lo, boxes.weight
-        if len(weight) > WIDE:
+        shape, vigilance = self._spec.shape, self._spec.vigilance
+        if len(weight) > (WIDEST_VIEW if shape.symbolic else WIDE) and not shape.embedded:
             scaler, points, weight = scaling.narrow(scaler, points, self._spec.seed)
-        vigilance = self._spec.vigilance
         radius = 1 - vigilance if vigilance else scaling.choose_radius(points, weight)
+        if shape.symbolic and not vigilance:
+            # All values of a category are about as far apart, so a box of the usual size would
+            # take in unrelated ones; and new ones keep coming without the rows spreading out.
+            radius, model["self_tuning"] = radius / 2, False
         model["radius"], model["grid"] = radius, 0 if self._spec.keep_rows else radius
         model["warming"] = model["nodes"] = model["labelled"] = 0
 

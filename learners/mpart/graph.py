@@ -11,9 +11,11 @@ import numpy as np
 from learners.kernels.arrays import Array, Record
 from learners.kernels.compiler import kernel
 from learners.kernels.lanes import LANES, load, plus_scaled, store
-from learners.mpart.state import LABELS, MAX_EDGES, NO_NODE, WINS, Graph
+from learners.mpart.state import LABELS, LASTING, MAX_EDGES, NO_NODE, RECENT, WINS, Graph
 
 FAINTEST = np.float32(1e-12)  # wins and labels stop fading here, so that none reaches zero
+FEWEST_LABELS = 100.0  # that last, of one class
+ABSENT = 0.5  # recent labels of a class
 WEAKEST_EDGE = 0.01
 LAST = 1e9  # more wins than any node has
 
@@ -41,17 +43,33 @@ def update(graph: Graph, model: Record, node: int) -> None:
 @kernel
 def refresh(graph: Graph, model: Record) -> None:
     """Apply the fading that `label_weight` has put off, and pass every layer exactly."""
-    own = graph.messages[0]
-    for node in range(model.nodes):
-        for column in range(2 * model.classes):
-            if own[node, LABELS + column] > 0:
-                faded = own[node, LABELS + column] / model.label_weight[column % 2]
-                own[node, LABELS + column] = max(faded, FAINTEST)
+    _fade(graph, model)
     model.label_weight[0] = model.label_weight[1] = 1
     for layer in range(model.layers):
         for node in range(model.nodes):
             gather(graph, model, node, layer, graph.messages[layer + 1, node])
     model.since_refresh = 0
+
+
+@kernel
+def _fade(graph: Graph, model: Record) -> None:
+    """A class that is rare or absent stops fading, and some of its nodes count as newborn."""
+    own, totals, spared = graph.messages[0], graph.scratch[0], graph.scratch[1]
+    width = LABELS + 2 * model.classes
+    for column in range(LABELS, width):
+        totals[column] = spared[column] = 0
+    for node in range(model.nodes):
+        for column in range(LABELS, width):
+            totals[column] += own[node, column]
+    for node in range(model.nodes):
+        for column in range(LABELS, width if graph.labelled[node] else 0):
+            count = (column - LABELS) % 2
+            if own[node, column] > 0 and (count == RECENT or totals[column] > FEWEST_LABELS):
+                own[node, column] = max(own[node, column] / model.label_weight[count], FAINTEST)
+            if own[node, column] > 0 and count == LASTING and totals[column + RECENT] < ABSENT:
+                spared[column] += 1
+                if spared[column] * model.classes <= model.max_nodes // 4:
+                    graph.birth[node] = model.births
 
 
 @kernel

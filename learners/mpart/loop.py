@@ -58,7 +58,7 @@ def run(state: State, rows: Rows, sampler: Array, start: int) -> tuple[int, bool
         if op != LABEL or winner == NO_NODE:
             winner = _cluster(boxes, net, model, point, winner, active)
         if target != UNLABELLED:
-            _teach(net, model, winner, target)
+            _teach(net, model, winner, target, rows.weights[i])
         graph.update(net, model, winner)
 
         news = target != UNLABELLED
@@ -137,12 +137,12 @@ def _cluster(
 
 
 @kernel
-def _teach(net: Graph, model: Record, node: int, target: int) -> None:
+def _teach(net: Graph, model: Record, node: int, target: int, weight: float) -> None:
     model.classes = max(model.classes, target + 1)
     model.label_weight[LASTING] *= 2 ** (1 / LASTING_HALF_LIFE)
     model.label_weight[RECENT] *= 2 ** (1 / RECENT_HALF_LIFE)
     for count in range(2):
-        net.messages[0, node, LABELS + 2 * target + count] += model.label_weight[count]
+        net.messages[0, node, LABELS + 2 * target + count] += weight * model.label_weight[count]
     _mark_labelled(net, model, node)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from learners.base import Learner
 from learners.mpart.engine import NodeGraph, Nodes, Spec
 from learners.queries.sampler import MAX_PENDING
+from learners.rows import Shape
 
 
 @dataclass(kw_only=True, eq=False)
@@ -44,9 +45,9 @@ class MPART(Learner[Nodes]):
         """The nodes and their weighted edges, to draw."""
         with self._lock:
             if self._started:
-                return self._engine.graph(self._classes)
+                return self._engine.graph(self._classes.seen)
         return NodeGraph(np.zeros((0, 0)), np.zeros(0), [], np.zeros((0, 2), int), np.zeros(0))
 
-    def _new_engine(self, features: int) -> Nodes:
+    def _new_engine(self, shape: Shape) -> Nodes:
         limits = self.layers, self.max_nodes, self.max_pending
-        return Nodes(Spec(features, self._seed, *limits, self.vigilance, self.keep_rows))
+        return Nodes(Spec(shape, self._seed, *limits, self.vigilance, self.keep_rows))

@@ -8,6 +8,7 @@ from learners.features.spread import measure
 from learners.kernels.arrays import Array, Record
 from learners.kernels.compiler import compiled, kernel
 from learners.mpart.state import Boxes, Scaler
+from learners.rows import Change
 
 SETTLED = 256  # values after which a feature's scale is fixed
 ABSURD = 1e15  # spreads from the centre past which a value counts as missing
@@ -22,7 +23,7 @@ def observe(scaler: Scaler, boxes: Boxes, row: Array) -> None:
     """Give a scale to features that were constant or missing when the others got theirs.
 
     The spread is taken as 3 times the geometric mean of the deviations, which one wild value
-    hardly moves.
+    hardly moves. A flag's is 1.
     """
     plain = len(scaler.axes) == 0
     for feature in range(len(row)):
@@ -38,7 +39,8 @@ def observe(scaler: Scaler, boxes: Boxes, row: Array) -> None:
             continue
         scaler.evidence[feature] += 1
         share = 1 / scaler.evidence[feature]
-        wanted = min(1 / (3 * abs(np.float64(x) - scaler.centre[feature])), 1e30)
+        deviation = abs(np.float64(x) - scaler.centre[feature])
+        wanted = 1.0 if deviation == 1 else min(1 / (3 * deviation), 1e30)
         scaler.scale[feature] = scaler.scale[feature] ** (1 - share) * wanted**share
         if plain:
             boxes.weight[feature] = scaler.scale[feature] / len(row)
@@ -79,6 +81,22 @@ def calibrate(scaler: Scaler, columns: Array) -> None:
     scaler.evidence[varied] = SETTLED
 
 
+def convert(scaler: Scaler, boxes: Boxes, feature: int, change: Change) -> None:
+    """Scale a feature by its recent values, and move the boxes' edges along with those."""
+    trimmed = len(change.sample) // 8  # which may still be in the unit from before
+    _, (median,), (inner,) = measure(change.sample[None, trimmed : -trimmed or None])
+    spread = 1.6 * inner
+    if spread > 0:
+        scaler.centre[feature], scaler.scale[feature] = median, 1 / spread
+        scaler.evidence[feature] = SETTLED
+    if not len(scaler.axes):
+        boxes.lo[feature], boxes.hi[feature] = map(
+            change.convert, (boxes.lo[feature], boxes.hi[feature])
+        )
+        boxes.weight[feature] = scaler.scale[feature] / len(scaler.scale)
+        boxes.size[:] = np.einsum("d,dn", boxes.weight, boxes.hi - boxes.lo)
+
+
 def narrow(scaler: Scaler, columns: Array, seed: int) -> tuple[Scaler, Array, Array]:
     """For wide rows: a scaler that projects them, the rows so projected, and the axes' weights."""
     with np.errstate(over="ignore", invalid="ignore"):
@@ -90,14 +108,17 @@ def narrow(scaler: Scaler, columns: Array, seed: int) -> tuple[Scaler, Array, Ar
     return scaler._replace(axes=axes, scratch=np.zeros(AXES, np.float32)), points, weight
 
 
+def random_axes(features: int, seed: int) -> Array:
+    axes = np.random.default_rng(seed).standard_normal((AXES, features), np.float32)
+    return axes / np.float32(math.sqrt(features))
+
+
 def _principal_axes(scaled: Array, seed: int) -> Array:
     """The leading principal axes of the scaled rows, by subspace iteration.
 
     It uses einsum and not BLAS, whose last bits depend on the number of threads.
     """
-    start = np.random.default_rng(seed).standard_normal((AXES, len(scaled)), np.float32)
-    start /= np.float32(math.sqrt(len(scaled)))
-    axes = start
+    axes = start = random_axes(len(scaled), seed)
     for _ in range(4):
         axes = np.einsum("kn,dn->kd", np.einsum("kd,dn->kn", axes, scaled), scaled)
         for k, axis in enumerate(axes):
