@@ -6,15 +6,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from learners.base import Learner
+from learners.base import Learner, constant_columns
 from learners.features.matrix import as_plain
+from learners.inputs.feed import Call
 from learners.kernels.arrays import Array, Floats, Record
 from learners.kernels.compiler import compiled, pinned
 from learners.loading import restore
 from learners.queries import sampler
 from learners.queries.budget import STRATEGIES, Budget
 from learners.queries.sampler import CANDIDATE, NOT_PENDING, QUERY, SAMPLER, settle
-from learners.rows import EVENT, LABEL, PREDICT, UNLABELLED, Rows
+from learners.rows import EVENT, LABEL, PREDICT, UNLABELLED
 from learners.storage import files, migrations
 
 DEFAULT_BUDGET = Budget(1, 500)
@@ -83,7 +84,7 @@ class ActiveLearner:
     @property
     def classes(self) -> list[Any]:
         """In order of first appearance."""
-        return list(self.model._classes)
+        return list(self.model._classes.seen)
 
     @property
     def candidate(self) -> int | None:
@@ -102,8 +103,8 @@ class ActiveLearner:
 
     def _step(self, X: Any, ops: Any, labels: Any, keys: Any) -> Step:
         model = self.model
-        X, ops, keys = model._matrix(X), as_plain(ops, np.uint8), as_plain(keys, np.int64)
-        n = len(X)
+        packed, layout = model._read(X)
+        n, ops, keys = len(packed.X), as_plain(ops, np.uint8), as_plain(keys, np.int64)
         if not ops.shape == keys.shape == (n,):
             raise ValueError(f"X has {n} rows, but there are {ops.size} ops and {keys.size} keys")
         events, wanted = _count(ops)
@@ -115,20 +116,22 @@ class ActiveLearner:
         if not (events or wanted or model._started):  # predicting must not fix the model's width
             known[:], version[:] = 0, 0
             return Step(np.zeros((n, 0), np.float32), known, version, [])
-        before = len(model._classes), model._labels
-        X, numbered = model._admit(X, labels)
-        targets = np.empty(n, np.int32)
+        before = len(model._classes.seen), model._labels
+        first = 0 if model._started else int(np.argmax(ops != PREDICT))
+        packed, numbered = model._admit(packed, layout, model._classes, labels, first)
+        targets, weights = np.empty(n, np.int32), constant_columns(EVENT, n)[-1]
         _tally(ops, numbered, *before, targets, known, version)
-        proba = np.zeros((n, len(model._classes)), np.float32)
-        rows = Rows(X, ops, targets, keys, proba, np.empty(events, QUERY))
-        rest = self._run_to_spent_slots(rows) if self._spent_ahead else rows
-        model._engine.run(rest, self._sampler)
+        proba = np.zeros((n, len(model._classes.seen)), np.float32)
+        call = Call(packed, ops, targets, keys, weights, proba, queries := np.empty(events, QUERY))
+        model._feed.run(
+            self._run_to_spent_slots(call) if self._spent_ahead else call, self._sampler
+        )
 
         state = self._state
         if not (written := state["written"]):
             return Step(proba, known, version, [])
         state["written"] = 0
-        return Step(proba, known, version, list(map(Query._make, rows.queries[:written].tolist())))
+        return Step(proba, known, version, list(map(Query._make, queries[:written].tolist())))
 
     def release(self, key: int) -> None:
         """Stop waiting for a query that expired or was withdrawn. An unknown key is ignored."""
@@ -177,7 +180,7 @@ class ActiveLearner:
         encoder: str | os.PathLike[str] | None = None,
         text_model: str | os.PathLike[str] | None = None,
     ) -> Self:
-        """Continue from a checkpoint, given the encoder that it was trained with."""
+        """Continue from a checkpoint, given the encoder and the text model that it was trained with."""
         meta, arrays = migrations.read(data)
         if "sampler" not in arrays:
             raise ValueError("not a checkpoint of an ActiveLearner")
@@ -185,7 +188,7 @@ class ActiveLearner:
         with files.refusing_faults():
             active._sampler = arrays.pop("sampler")
             active._spent_ahead = list(map(int, meta["spent_ahead"]))
-            active.model = restore(meta["model"], arrays, encoder)
+            active.model = restore(meta["model"], arrays, encoder=encoder, text_model=text_model)
         sampler.check(active._sampler, active.model.max_pending)
         return active
 
@@ -193,7 +196,7 @@ class ActiveLearner:
         if self.candidate is not None:
             self.release(self.candidate)
 
-    def _run_to_spent_slots(self, rows: Rows) -> Rows:
+    def _run_to_spent_slots(self, rows: Call) -> Call:
         """Run up to each slot that was spent in advance, and close it. Returns the rest."""
         while self._spent_ahead:
             due = max(self.budget.slot(self._spent_ahead[0])[0] - self.events, 0)
@@ -201,7 +204,7 @@ class ActiveLearner:
             if due > len(events):
                 break
             cut = events[due - 1] + 1 if due else 0
-            self.model._engine.run(rows.part(slice(cut)), self._sampler)
+            self.model._feed.run(rows.part(slice(cut)), self._sampler)
             self.spend(self._spent_ahead.pop(0))
             rows = rows.part(slice(cut, None))
         return rows

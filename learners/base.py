@@ -12,11 +12,17 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from learners.encoder import Encoder, open_encoder
+from learners.encoder.text import TextModel, open_text_model
 from learners.engine import Engine
-from learners.features.matrix import MAX_FEATURES, Label, as_label, as_list, as_matrix, column_names
+from learners.features.matrix import MAX_FEATURES, Label, as_floats
+from learners.features.packing import Packed
+from learners.inputs.feed import Call, Feed
+from learners.inputs.state import Inputs
 from learners.kernels.arrays import Array, Floats
+from learners.labels import Classes, as_weights, relative
 from learners.queries.sampler import MAX_PENDING, QUERY, SAMPLER
-from learners.rows import FIT, LABEL, PREDICT, UNLABELLED, Rows
+from learners.reading import Layout, shuffled
+from learners.rows import FIT, LABEL, PREDICT, UNLABELLED, Shape
 from learners.storage import files, parts
 from learners.storage.files import Arrays, Meta
 
@@ -55,19 +61,24 @@ class Learner[E: Engine = Engine](ABC):
         if self.max_classes < 1:
             raise ValueError(f"max_classes is {self.max_classes}; it must be at least 1")
         self._lock: RLock = getattr(self, "_lock", None) or RLock()
-        self._engine: E
         self._seed = secrets.randbits(63) if self.random_state is None else int(self.random_state)
         self._encoder: Encoder | None = open_encoder(self.encoder) if self.encoder else None
-        self._width = 0  # raw features; 0 until the first row
-        self._names: list[str] | None = None
-        self._classes: list[Label] = []  # in order of first appearance
-        self._targets: dict[Label | None, int] = {None: UNLABELLED}  # and the classes
-        self._labels = 0
-        self._sorted: tuple[Array, Array] | None = None
+        self._embed: TextModel | None = (
+            open_text_model(self.text_model) if self.text_model else None
+        )
+        self._feed: Feed[E]
+        self._width: int | None = None  # raw features; None until the first row
+        self._layout, self._classes, self._labels = Layout(), Classes(), 0
+        self._weights = 0.0, 0  # the total and the count of those that were given
 
     @abstractmethod
-    def _new_engine(self, features: int) -> E:
-        """For rows of this width, seeded by `self._seed`."""
+    def _new_engine(self, shape: Shape) -> E:
+        """For rows of this shape, seeded by `self._seed`."""
+
+    @property
+    def _takes_tokens(self) -> bool:
+        """If not, the engine is given a few features for each column that is not a number."""
+        return False
 
     @property
     def max_pending(self) -> int:
@@ -76,36 +87,45 @@ class Learner[E: Engine = Engine](ABC):
 
     # Learning and predicting
 
-    def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
         """Learn new rows. In `y`, None or NaN means unlabelled; `classes` is not needed."""
-        return self._learn(X, y, FIT)
+        return self._learn(X, y, sample_weight, classes, FIT)
 
-    def teach(self, X: Any, y: Any) -> Self:
+    def teach(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn late labels for rows that `partial_fit` has already seen."""
-        return self._learn(X, y, LABEL)
+        return self._learn(X, y, sample_weight, None, LABEL)
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Forget everything, then learn these rows in one pass."""
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Forget everything, then learn these rows in one pass. Their order does not matter."""
         with self._lock:
-            self.__post_init__()
-            return self.partial_fit(X, y)
+            fresh = type(self)(**self.get_params())._learn(X, y, sample_weight, None, FIT, True)
+            self.__dict__ |= {name: value for name, value in vars(fresh).items() if name != "_lock"}
+        return self
 
     def predict_proba(self, X: Any) -> Floats:
         """A probability for each row and each of `classes_`."""
         with self._lock:
-            matrix = self._matrix(X)
-            proba = np.zeros((len(matrix), len(self._classes)), np.float32)
-            if self._classes:
-                columns = _constant_columns(PREDICT, len(matrix))
-                rows = Rows(self._encode(matrix), *columns, proba, NO_QUERIES)
-                self._engine.run(rows, IDLE_SAMPLER)
-            return proba.take(self._in_order()[1], 1)
+            packed, classes = self._read(X)[0], self._classes
+            n, known = len(packed.X), len(classes.seen)
+            proba = np.zeros((n, known + bool(classes.declared)), np.float32)
+            if known:
+                columns = constant_columns(PREDICT, n)
+                self._feed.run(
+                    Call(self._encode(packed), *columns, proba, NO_QUERIES), IDLE_SAMPLER
+                )
+            elif classes.declared:
+                proba += 1 / len(classes.declared)
+            return proba.take(classes.numbers, 1)
 
     def predict(self, X: Any) -> Array:
         """The likeliest class of each row, or None before any label is known."""
         with self._lock:
-            proba, classes = self.predict_proba(X), self._in_order()[0]
-        likeliest: Array = classes[proba.argmax(1)] if len(classes) else np.full(len(proba), None)
+            proba, classes = self.predict_proba(X), self._classes
+        if not classes.seen:
+            return np.full(len(proba), None)
+        likeliest: Array = classes.sorted[proba.argmax(1)]
         return likeliest
 
     def score(self, X: Any, y: Any) -> float:
@@ -116,21 +136,25 @@ class Learner[E: Engine = Engine](ABC):
 
     @property
     def classes_(self) -> Array:
-        """The classes seen so far, sorted."""
-        with self._lock:
-            return self._in_order()[0]
+        """The classes seen so far, or those that `partial_fit` was given, sorted."""
+        return self._classes.sorted
 
     @property
     def n_features_in_(self) -> int:
-        if not self._started:
+        if self._width is None:
             raise AttributeError("n_features_in_ is not known before the first row")
         return self._width
 
     @property
     def feature_names_in_(self) -> Array:
-        if self._names is None:
+        if self._layout.names is None:
             raise AttributeError("feature_names_in_ needs a first call with named columns")
-        return np.array(self._names, object)
+        return np.array(self._layout.names, object)
+
+    @property
+    def columns_(self) -> dict[str, str]:
+        """How each column of a frame is read, or why it is left out."""
+        return self._layout.readings
 
     def describe(self) -> dict[str, float]:
         """Figures for dashboards: the labels learned, the bytes of state, and the model's size."""
@@ -142,11 +166,10 @@ class Learner[E: Engine = Engine](ABC):
     def spell_classes(self) -> None:
         """Turn every class into text, for a source of labels that has nothing else and no gaps."""
         with self._lock:
-            texts = [str(label) for label in self._classes]
+            texts = [str(label) for label in self._classes.seen]
             if len(set(texts)) < len(texts):
-                raise ValueError(f"some classes are the same as text: {self._classes!r:.200}")
-            self.missing_label, self._classes, self._targets = None, [], {None: UNLABELLED}
-            self._add_classes(texts)
+                raise ValueError(f"some classes are the same as text: {self._classes.seen!r:.200}")
+            self.missing_label, self._classes = None, Classes(texts)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file from which `learners.load` continues exactly."""
@@ -156,23 +179,40 @@ class Learner[E: Engine = Engine](ABC):
 
     @property
     def _started(self) -> bool:
-        return self._width > 0
+        return self._width is not None
 
-    def _learn(self, X: Any, y: Any, op: int) -> Self:
+    @property
+    def _engine(self) -> E:
+        return self._feed.engine
+
+    def _learn(
+        self, X: Any, y: Any, sample_weight: Any, classes: Any, op: int, shuffle: bool = False
+    ) -> Self:
         with self._lock:
-            matrix = self._matrix(X)
-            n = len(matrix)
+            (packed, layout), known, weights = self._read(X), self._classes, None
+            n = len(packed.X)
             labels: Sequence[Label | None] = [None] * n if y is None else self._clean(y, n)
-            if op == LABEL and None in labels:
-                matrix = matrix[[label is not None for label in labels]]
-                labels = [label for label in labels if label is not None]
-            if labels:
-                names = self._names if self._width else column_names(X)
-                encoded, targets = self._admit(matrix, labels)
-                self._names = names
-                ops, _, keys = _constant_columns(op, len(labels))
-                rows = Rows(encoded, ops, targets, keys, NO_PROBA, NO_QUERIES)
-                self._engine.run(rows, IDLE_SAMPLER)
+            if classes is not None:
+                known = known.declaring(classes, self.missing_label, self.max_classes)
+            if sample_weight is not None:
+                weights = as_weights(sample_weight, n)
+                labels = [y if w else None for y, w in zip(labels, weights.tolist(), strict=True)]
+            if shuffle or (op == LABEL and None in labels):
+                wanted = (
+                    shuffled(packed, labels, weights, self._seed) if shuffle else _labelled(labels)
+                )
+                packed, labels = packed.take(wanted), [labels[i] for i in wanted.tolist()]
+                weights = None if weights is None else weights[wanted]
+            if not labels:
+                self._classes = known
+                return self
+            packed, targets = self._admit(packed, layout, known, labels, 0)
+            ops, _, keys, shares = constant_columns(op, len(labels))
+            if weights is not None:
+                shares, self._weights = relative(weights * (targets != UNLABELLED), *self._weights)
+            self._feed.run(
+                Call(packed, ops, targets, keys, shares, NO_PROBA, NO_QUERIES), IDLE_SAMPLER
+            )
         return self
 
     def _release(self, index: int) -> None:
@@ -180,67 +220,52 @@ class Learner[E: Engine = Engine](ABC):
             if self._started:
                 self._engine.release(index)
 
-    def _matrix(self, X: Any) -> Floats:
-        if hasattr(X, "X"):
-            X = X.X if X.X.shape[1] else np.zeros((len(X.X), 1), np.float32)
-        matrix = as_matrix(X, self._names)
-        if self._width and matrix.shape[1] != self._width:
-            raise ValueError(f"X has {matrix.shape[1]} features, but the model has {self._width}")
-        return matrix
+    def _read(self, X: Any) -> tuple[Packed, Layout]:
+        packed, layout = self._layout.read(X, self._width or 0, self._embed)
+        if self._width not in (None, width := packed.X.shape[1]):
+            raise ValueError(f"X has {width} features, but the model has {self._width}")
+        return packed, layout
 
-    def _encode(self, matrix: Floats) -> Floats:
-        return matrix if self._encoder is None else self._encoder(matrix)
+    def _encode(self, packed: Packed) -> Packed:
+        return Packed(self._encoder(as_floats(packed.X)), *packed[1:]) if self._encoder else packed
 
     def _clean(self, y: Any, n: int) -> list[Label | None]:
-        """One label a row, with None for each way of saying that there is none."""
-        labels = as_list(y, n)
-        try:
-            distinct = set(labels)
-        except TypeError:  # `as_label` says what is wrong with it
-            return [as_label(label, self.missing_label) for label in labels]
-        if self._targets.keys() >= distinct:
-            return labels
-        plain = {label: as_label(label, self.missing_label) for label in dict.fromkeys(labels)}
-        return list(map(plain.__getitem__, labels))
+        return self._classes.clean(y, n, self.missing_label)
 
-    def _admit(self, matrix: Floats, labels: Sequence[Label | None]) -> tuple[Floats, Array]:
-        """Encode rows and number their labels. Whatever can be refused is, before any change."""
-        encoded = self._encode(matrix)
-        new, targets = [], list(map(self._targets.get, labels))
-        if None in targets:
-            new = [y for y in dict.fromkeys(labels) if y is not None and y not in self._targets]
-            if len(new) > (room := self.max_classes - len(self._classes)):
-                raise ValueError(
-                    f"label {new[room]!r:.60} is one class more than max_classes={self.max_classes}"
-                )
-        if not self._width:
-            self._engine = self._new_engine(encoded.shape[1])
-            self._width = matrix.shape[1]
-        if new:
-            self._add_classes(new)
-            self._engine.make_room(len(self._classes))
-            targets = list(map(self._targets.get, labels))
+    def _admit(
+        self,
+        packed: Packed,
+        layout: Layout,
+        classes: Classes,
+        labels: Sequence[Label | None],
+        first: int,
+    ) -> tuple[Packed, Array]:
+        """Encode rows and number their labels. Whatever can be refused is, before any change.
+
+        The `first` row that a model learns fixes its features.
+        """
+        encoded = self._encode(packed)
+        classes, targets = classes.with_labels(labels, self.max_classes)
+        if self._width is None:
+            if not (packed.X.shape[1] or len(packed.starts)):
+                raise ValueError("X has no column with a value to learn from")
+            inputs = self._new_inputs(encoded.X.shape[1])
+            inputs = inputs.with_columns_of(packed.named(first), True, not self._takes_tokens)
+            self._feed, self._width = (
+                Feed(inputs, self._new_engine(inputs.shape)),
+                packed.X.shape[1],
+            )
+        self._layout, self._classes = layout, classes
         self._labels += len(targets) - targets.count(UNLABELLED)
         return encoded, np.fromiter(targets, np.int32, len(targets))
 
-    def _add_classes(self, labels: Sequence[Label]) -> None:
-        self._targets |= {label: index for index, label in enumerate(labels, len(self._classes))}
-        self._classes += labels
-        self._sorted = None
-
-    def _in_order(self) -> tuple[Array, Array]:
-        """The classes sorted, as scikit-learn's metrics assume, and the column of each."""
-        if self._sorted is None:
-            labels = sorted(self._classes, key=lambda label: (isinstance(label, str), label))
-            mixed = len({type(label) for label in labels}) > 1
-            columns = np.array([self._targets[label] for label in labels], np.intp)
-            self._sorted = np.array(labels, object if mixed else None), columns
-        return self._sorted
+    def _new_inputs(self, features: int) -> Inputs:
+        return Inputs.new(features, self._embed.width if self._embed else 0, bool(self._encoder))
 
     # Model files
 
     def _dump(self) -> tuple[list[tuple[str, int]], Arrays]:
-        return parts.dump(self._engine.parts() if self._started else {})
+        return parts.dump(self._feed.parts() if self._started else {})
 
     def _snapshot(self) -> tuple[Meta, Arrays]:
         versions, arrays = self._dump()
@@ -253,39 +278,54 @@ class Learner[E: Engine = Engine](ABC):
             "learner": type(self).__name__,
             "module": None if module.startswith("learners.") else module,
             "parts": versions,
-            "settings": settings | {"encoder": self.encoder and os.fspath(self.encoder)},
+            "settings": settings
+            | {
+                name: (path := settings[name]) and os.fspath(path)
+                for name in ("encoder", "text_model")
+            },
+            "text_model": self._embed and self._embed.identity,
             "encoder": self._encoder and self._encoder.identity,
             "seed": self._seed,
             "width": self._width,
-            "names": self._names,
-            "classes": self._classes,
+            **self._layout.settings(),
+            "classes": self._classes.seen,
+            "declared": self._classes.declared,
+            "weights": self._weights,
             "labels": self._labels,
         }
         return meta, arrays
 
     @classmethod
-    def _from_snapshot(
-        cls, meta: Meta, arrays: Arrays, encoder: str | os.PathLike[str] | None
-    ) -> Self:
-        model = cls(**meta["settings"] | {"encoder": encoder})
-        identity = model._encoder and model._encoder.identity
-        if identity != meta["encoder"]:
-            raise ValueError(
-                f"the model was trained with encoder {meta['encoder'] or 'none'}, "
-                f"but is given {identity or 'none'}: supply the same encoder, or start a new model"
-            )
-        width, names, classes = meta["width"], meta["names"], meta["classes"]
-        parts.require(0 <= width <= MAX_FEATURES, "the width")
+    def _from_snapshot(cls, meta: Meta, arrays: Arrays, **paths: Any) -> Self:
+        """`paths` say where the encoder and the text model are now."""
+        model = cls(**meta["settings"] | paths)
+        for name, opened in (("encoder", model._encoder), ("text_model", model._embed)):
+            if (identity := opened and opened.identity) != meta.get(name):
+                what = name.replace("_", " ")
+                raise ValueError(
+                    f"the model was trained with {what} {meta.get(name) or 'none'}, but is given "
+                    f"{identity or 'none'}: supply the same {what}, or start a new model"
+                )
+        width, names, classes = (
+            meta["width"] if meta["parts"] else None,
+            meta["names"],
+            meta["classes"],
+        )
+        parts.require(width is None or 0 <= width <= MAX_FEATURES, "the width")
         parts.require(names is None or len(names) == width, "the features' names")
-        parts.require(len(set(classes) - {None}) == len(classes) * bool(width), "the classes")
-        model._seed, model._labels = int(meta["seed"]), int(meta["labels"])
-        model._width, model._names = width, names
-        model._add_classes(classes)
-        if width:
-            features = model._encode(np.zeros((1, width), np.float32)).shape[1]
-            model._engine = model._new_engine(features)
+        parts.require(
+            len(set(classes) - {None}) == len(classes) * (width is not None), "the classes"
+        )
+        model._seed, model._labels, model._width = int(meta["seed"]), int(meta["labels"]), width
+        model._layout, model._classes = Layout.of(meta), Classes(classes, meta.get("declared", ()))
+        total, count = meta.get("weights", model._weights)
+        model._weights = float(total), int(count)
+        if width is not None:
+            features = model._encode(Packed(np.zeros((1, width), np.float32))).X.shape[1]
             stored = parts.Stored(dict(meta["parts"]), arrays)
-            if unknown := stored.versions.keys() - model._engine.parts().keys():
+            inputs = model._new_inputs(features).restored(stored)
+            model._feed = Feed(inputs, model._new_engine(inputs.shape), len(classes))
+            if unknown := stored.versions.keys() - model._feed.parts().keys():
                 raise ValueError(f"the model has a part {min(unknown)!r}: upgrade Weakstream")
             model._engine.restore(stored, len(classes))
         return model
@@ -325,7 +365,12 @@ class Learner[E: Engine = Engine](ABC):
         )
 
 
-@lru_cache(maxsize=4)
-def _constant_columns(op: int, n: int) -> tuple[Array, Array, Array]:
-    """The ops, targets and keys of n unlabelled rows. Loops only read them, so they are shared."""
-    return np.full(n, op, np.uint8), np.full(n, UNLABELLED, np.int32), np.zeros(n, np.int64)
+@lru_cache(maxsize=8)
+def constant_columns(op: int, n: int) -> tuple[Array, Array, Array, Floats]:
+    """The ops, targets, keys and weights of n unlabelled rows. Loops only read them."""
+    targets, keys = np.full(n, UNLABELLED, np.int32), np.zeros(n, np.int64)
+    return np.full(n, op, np.uint8), targets, keys, np.ones(n, np.float32)
+
+
+def _labelled(labels: Sequence[Label | None]) -> Array:
+    return np.flatnonzero([label is not None for label in labels])

@@ -17,16 +17,17 @@ def load(
     encoder: str | os.PathLike[str] | None = None,
     text_model: str | os.PathLike[str] | None = None,
 ) -> Learner:
-    """Read a file that `model.save` wrote. Name the `encoder` if its file has moved."""
+    """Read a file that `model.save` wrote. Name an `encoder` or `text_model` that has moved."""
     meta, arrays = migrations.read(Path(path).read_bytes())
     with refusing_faults():
         if "learner" not in meta:
             raise ValueError(f"{path} holds no learner")
-        return restore(meta, arrays, encoder or meta["settings"]["encoder"])
+        given = {"encoder": encoder, "text_model": text_model}
+        return restore(meta, arrays, **{name: path for name, path in given.items() if path})
 
 
-def restore(meta: Meta, arrays: Arrays, encoder: str | os.PathLike[str] | None) -> Learner:
-    return _class_of(meta)._from_snapshot(meta, arrays, encoder)
+def restore(meta: Meta, arrays: Arrays, **paths: Any) -> Learner:
+    return _class_of(meta)._from_snapshot(meta, arrays, **paths)
 
 
 def _class_of(meta: Meta) -> type[Learner]:

@@ -1,0 +1,87 @@
+"""A model's classes, and the labels and weights that a call brings."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from learners.features.matrix import Label, as_label, as_list
+from learners.kernels.arrays import Array, Floats
+from learners.rows import UNLABELLED
+
+HEAVIEST = 1000.0  # times the mean weight
+
+
+class Classes:
+    """Numbered in order of first appearance. It never changes: `with_labels` makes another."""
+
+    def __init__(self, seen: Iterable[Label] = (), declared: Iterable[Label] = ()) -> None:
+        self.seen, self.declared = list(seen), list(declared)
+        self._targets: dict[Label | None, int] = {None: UNLABELLED}
+        self._targets |= {label: index for index, label in enumerate(self.seen)}
+
+    @cached_property
+    def sorted(self) -> Array:
+        """The seen and the declared, as scikit-learn's metrics assume them."""
+        labels = sorted({*self.seen, *self.declared}, key=lambda y: (isinstance(y, str), y))
+        return np.array(labels, object if len(set(map(type, labels))) > 1 else None)
+
+    @cached_property
+    def numbers(self) -> Array:
+        """Of each of `sorted`. One that has not been seen gets the number after the last."""
+        return np.array([self._targets.get(y, len(self.seen)) for y in self.sorted.tolist()], int)
+
+    def clean(self, y: Any, rows: int, missing: Label | None) -> list[Label | None]:
+        """One label a row, with None for each way of saying that there is none."""
+        labels = as_list(y, rows)
+        try:
+            distinct = set(labels)
+        except TypeError:  # `as_label` says what is wrong with it
+            return [as_label(label, missing) for label in labels]
+        if self._targets.keys() >= distinct:
+            return labels
+        plain = {label: as_label(label, missing) for label in dict.fromkeys(labels)}
+        return list(map(plain.__getitem__, labels))
+
+    def declaring(self, classes: Any, missing: Label | None, limit: int) -> Classes:
+        listed = list(classes)
+        declared = dict.fromkeys(self.clean(listed, len(listed), missing))
+        if unlisted := [label for label in self.seen if label not in declared]:
+            raise ValueError(f"classes lacks {unlisted[0]!r:.60}, which the model has learned")
+        larger = Classes(self.seen, (label for label in declared if label is not None))
+        if len(larger.declared) > limit:
+            raise ValueError(f"classes lists more than max_classes={limit}")
+        return larger
+
+    def with_labels(self, labels: Sequence[Label | None], limit: int) -> tuple[Classes, list[int]]:
+        """These classes and any new ones, and each label's number."""
+        try:
+            return self, list(map(self._targets.__getitem__, labels))
+        except KeyError:
+            new = [y for y in dict.fromkeys(labels) if y is not None and y not in self._targets]
+        if self.declared and (unlisted := [label for label in new if label not in self.declared]):
+            raise ValueError(f"label {unlisted[0]!r:.60} is not among the classes that were given")
+        if len(new) > (room := limit - len(self.seen)):
+            raise ValueError(f"label {new[room]!r:.60} is one class more than max_classes={limit}")
+        return Classes(self.seen + new, self.declared).with_labels(labels, limit)
+
+
+def as_weights(sample_weight: Any, rows: int) -> Array:
+    try:
+        weights = np.asarray(sample_weight, float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"sample_weight is not a list of numbers: {error}") from None
+    if weights.shape not in ((), (rows,)):
+        raise ValueError(f"X has {rows} rows but sample_weight has shape {weights.shape}")
+    if not np.all((weights >= 0) & (weights < 1e30)):
+        raise ValueError("sample_weight must be finite, and not negative")
+    return np.broadcast_to(weights, rows)
+
+
+def relative(weights: Array, total: float, count: int) -> tuple[Floats, tuple[float, int]]:
+    """Each weight over the mean of all that were given so far, and their new total and count."""
+    totals, counts = np.cumsum(np.r_[total, weights]), np.cumsum(np.r_[count, weights > 0])
+    means = np.maximum(totals / np.maximum(counts, 1), 1e-300)[1:]
+    shares = np.minimum(weights / means, HEAVIEST).astype(np.float32)
+    return shares, (float(totals[-1]), int(counts[-1]))
