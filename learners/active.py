@@ -180,7 +180,7 @@ class ActiveLearner:
         encoder: str | os.PathLike[str] | None = None,
         text_model: str | os.PathLike[str] | None = None,
     ) -> Self:
-        """Continue from a checkpoint, given the encoder and the text model that it was trained with."""
+        """Continue from a checkpoint, given the encoder and text model that it had."""
         meta, arrays = migrations.read(data)
         if "sampler" not in arrays:
             raise ValueError("not a checkpoint of an ActiveLearner")

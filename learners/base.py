@@ -4,9 +4,8 @@ import os
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import lru_cache
-from threading import RLock
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,6 +13,7 @@ import numpy as np
 from learners.encoder import Encoder, open_encoder
 from learners.encoder.text import TextModel, open_text_model
 from learners.engine import Engine
+from learners.estimator import Estimator
 from learners.features.matrix import MAX_FEATURES, Label, as_floats
 from learners.features.packing import Packed
 from learners.inputs.feed import Call, Feed
@@ -33,7 +33,7 @@ NO_PROBA = np.zeros((0, 0), np.float32)
 
 
 @dataclass(kw_only=True, eq=False)
-class Learner[E: Engine = Engine](ABC):
+class Learner[E: Engine = Engine](Estimator, ABC):
     """A classifier that learns from a stream of raw rows, few of which have labels.
 
     A subclass is a `@dataclass(kw_only=True, eq=False)` whose fields are its settings, each a
@@ -60,7 +60,7 @@ class Learner[E: Engine = Engine](ABC):
         """Forget everything. An override checks its own settings, and calls this."""
         if self.max_classes < 1:
             raise ValueError(f"max_classes is {self.max_classes}; it must be at least 1")
-        self._lock: RLock = getattr(self, "_lock", None) or RLock()
+        super().__post_init__()
         self._seed = secrets.randbits(63) if self.random_state is None else int(self.random_state)
         self._encoder: Encoder | None = open_encoder(self.encoder) if self.encoder else None
         self._embed: TextModel | None = (
@@ -177,6 +177,9 @@ class Learner[E: Engine = Engine](ABC):
             data = files.pack(*self._snapshot())
         files.write(path, data)
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._started
+
     @property
     def _started(self) -> bool:
         return self._width is not None
@@ -195,7 +198,7 @@ class Learner[E: Engine = Engine](ABC):
             if classes is not None:
                 known = known.declaring(classes, self.missing_label, self.max_classes)
             if sample_weight is not None:
-                weights = as_weights(sample_weight, n)
+                weights = self._weigh(sample_weight, n)
                 labels = [y if w else None for y, w in zip(labels, weights.tolist(), strict=True)]
             if shuffle or (op == LABEL and None in labels):
                 wanted = (
@@ -232,6 +235,9 @@ class Learner[E: Engine = Engine](ABC):
     def _clean(self, y: Any, n: int) -> list[Label | None]:
         return self._classes.clean(y, n, self.missing_label)
 
+    def _weigh(self, sample_weight: Any, n: int) -> Array:
+        return as_weights(sample_weight, n)
+
     def _admit(
         self,
         packed: Packed,
@@ -251,10 +257,8 @@ class Learner[E: Engine = Engine](ABC):
                 raise ValueError("X has no column with a value to learn from")
             inputs = self._new_inputs(encoded.X.shape[1])
             inputs = inputs.with_columns_of(packed.named(first), True, not self._takes_tokens)
-            self._feed, self._width = (
-                Feed(inputs, self._new_engine(inputs.shape)),
-                packed.X.shape[1],
-            )
+            self._feed = Feed(inputs, self._new_engine(inputs.shape))
+            self._width = packed.X.shape[1]
         self._layout, self._classes = layout, classes
         self._labels += len(targets) - targets.count(UNLABELLED)
         return encoded, np.fromiter(targets, np.int32, len(targets))
@@ -274,15 +278,13 @@ class Learner[E: Engine = Engine](ABC):
             name: value.item() if isinstance(value, np.generic) else value
             for name, value in self.get_params().items()
         }
+        for name in ("encoder", "text_model"):
+            settings[name] = settings[name] and os.fspath(settings[name])
         meta = {
             "learner": type(self).__name__,
             "module": None if module.startswith("learners.") else module,
             "parts": versions,
-            "settings": settings
-            | {
-                name: (path := settings[name]) and os.fspath(path)
-                for name in ("encoder", "text_model")
-            },
+            "settings": settings,
             "text_model": self._embed and self._embed.identity,
             "encoder": self._encoder and self._encoder.identity,
             "seed": self._seed,
@@ -306,11 +308,8 @@ class Learner[E: Engine = Engine](ABC):
                     f"the model was trained with {what} {meta.get(name) or 'none'}, but is given "
                     f"{identity or 'none'}: supply the same {what}, or start a new model"
                 )
-        width, names, classes = (
-            meta["width"] if meta["parts"] else None,
-            meta["names"],
-            meta["classes"],
-        )
+        width = meta["width"] if meta["parts"] else None
+        names, classes = meta["names"], meta["classes"]
         parts.require(width is None or 0 <= width <= MAX_FEATURES, "the width")
         parts.require(names is None or len(names) == width, "the features' names")
         parts.require(
@@ -329,40 +328,6 @@ class Learner[E: Engine = Engine](ABC):
                 raise ValueError(f"the model has a part {min(unknown)!r}: upgrade Weakstream")
             model._engine.restore(stored, len(classes))
         return model
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy gets a lock of its own."""
-        return self.__dict__ | {"_lock": None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__ = state | {"_lock": RLock()}
-
-    # scikit-learn's protocol, without importing it
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
-    def set_params(self, **settings: Any) -> Self:
-        """Change settings, and forget what was learned under the old ones."""
-        if unknown := settings.keys() - self.get_params().keys():
-            raise ValueError(f"{type(self).__name__} has no setting {min(unknown)!r}")
-        fresh = type(self)(**self.get_params() | settings)
-        with self._lock:
-            self.__dict__ = fresh.__dict__ | {"_lock": self._lock}
-        return self
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return self._started
-
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
-
-        return Tags(
-            estimator_type="classifier",
-            target_tags=TargetTags(required=False),
-            classifier_tags=ClassifierTags(),
-            input_tags=InputTags(allow_nan=True),
-        )
 
 
 @lru_cache(maxsize=8)

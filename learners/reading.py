@@ -41,14 +41,7 @@ class Layout:
     def readings(self) -> dict[str, str]:
         derived = {name for column in self._read for name in column.features}
         plain = {name: "number" for name in self._places if name not in derived}
-        return plain | {
-            name: how.reading
-            if isinstance(how, Column)
-            else how
-            if how == EMPTY
-            else f"left out: {how}"
-            for name, how in self.columns.items()
-        }
+        return plain | {name: _reading(how) for name, how in self.columns.items()}
 
     @property
     def _read(self) -> list[Column]:
@@ -176,6 +169,12 @@ def shuffled(rows: Packed, labels: Sequence[Any], weights: Array | None, seed: i
     )
     order = digests.argsort()
     return order[np.random.default_rng([seed % 2**64, 2]).permutation(len(order))]
+
+
+def _reading(how: Column | str) -> str:
+    if isinstance(how, Column):
+        return how.reading
+    return how if how == EMPTY else f"left out: {how}"
 
 
 def _is_numeric(frame: Any) -> bool:

@@ -52,7 +52,7 @@ class _Blend(NamedTuple):
     filed: Floats
     """[key % FILED, head, class]: the opinions of those recent events."""
     duties: Array
-    """Of each head: whether it rests, the label count when that was decided, and the telling since."""
+    """Of each head: whether it rests, since which label, and the telling labels since then."""
     tally: Array
     scratch: Scratch
 

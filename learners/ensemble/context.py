@@ -114,13 +114,13 @@ class _Context(NamedTuple):
     scratch: Scratch
 
 
-def _with_weights_and_priors(arrays: Arrays) -> Arrays:
+def _with_weights_and_class_records(arrays: Arrays) -> Arrays:
     weights, priors = np.ones_like(arrays["dormant"], np.float32), np.zeros_like(arrays["shares"])
     return with_repeats(arrays) | {"weights": weights, "priors": priors, "overdue": priors}
 
 
 class Context(_Context, Part):
-    migrations = (_with_weights_and_priors,)
+    migrations = (_with_weights_and_class_records,)
 
     @classmethod
     def new(cls, spec: Spec) -> Self:

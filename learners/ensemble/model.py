@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 from learners.base import Learner
 from learners.ensemble.context import Spec
 from learners.ensemble.engine import Ensemble
+from learners.kernels.arrays import Array
 from learners.parsnet import state
 from learners.parsnet.engine import Paper
 from learners.parsnet.hyperparameters import Switches
@@ -55,6 +56,11 @@ class ParsNet(Learner[Ensemble | Paper]):
     @property
     def _takes_tokens(self) -> bool:
         return not self.paper
+
+    def _weigh(self, sample_weight: Any, n: int) -> Array:
+        if self.paper:
+            raise ValueError("the paper's schedule takes no sample_weight; ParsNet() does")
+        return super()._weigh(sample_weight, n)
 
     def _new_engine(self, shape: Shape) -> Ensemble | Paper:
         switches = Switches(*map(bool, (self.agmm, self.evolve, self.slash, self.keep_rows)))

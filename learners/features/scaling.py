@@ -37,7 +37,8 @@ def new_scaler(width: int) -> Scaler:
 def with_repeats(arrays: Arrays) -> Arrays:
     """Migrates a part whose scaler did not count repeats."""
     features = np.zeros(len(old := arrays["scaler.features"]), FEATURE)
-    features[list(old.dtype.names)] = old
+    for name in old.dtype.names or ():
+        features[name] = old[name]
     return arrays | {"scaler.features": features}
 
 

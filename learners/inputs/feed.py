@@ -1,4 +1,4 @@
-"""Takes a call's rows through the inputs to an engine, in stretches that end where either changes."""
+"""Takes a call's rows through the inputs to an engine, pausing wherever either changes."""
 
 import threading
 from functools import partial

@@ -201,7 +201,7 @@ def _read_numbers(inputs: Inputs, x: Floats, items: Array, count: int) -> int:
         elif math.isnan(number):
             continue
         value = value if abs(value) < np.inf else np.float32(np.nan)
-        count = add(items, count, column.key, value, index, tokens.NUMBER)
+        count = add(items, count, column.key, float(value), index, tokens.NUMBER)
         if column.kind == packing.NUMBER and abs(number) < LARGEST_CODE and int(number) == number:
             count = add(items, count, mix(column.key, int(number)), 1, index, tokens.CODE)
     return count
@@ -224,10 +224,10 @@ def _watch(inputs: Inputs) -> bool:
 
 @kernel
 def _integer(data: Array) -> int:
-    number = 0
+    number = np.int64(0)
     for j in range(min(len(data), 8)):
         number |= np.int64(data[j]) << 8 * j
-    return number
+    return int(number)
 
 
 @kernel

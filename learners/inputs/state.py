@@ -66,8 +66,8 @@ class Inputs(_Inputs, Part):
         return Shape(max(self._placed, 1), len(self.columns), symbolic, self.embedding > 0, coded)
 
     def with_columns_of(self, row: bytes, numbers: bool, views: bool) -> Self:
-        """With the packed row's new columns. Its `numbers`, and `views` of the rest, are features."""
-        known, found = set(self.named["key"].tolist()), {}
+        """With a packed row's new columns. Its `numbers`, and `views` of others, are features."""
+        known, found = set(self.named["key"].tolist()), dict[int, int]()
         for kind, name, _ in sorted(packing.values(row), key=lambda value: value[1::-1]):
             spelling = np.frombuffer(bytearray(name.encode()), np.uint8)
             if kind != packing.EMBEDDING and not 0 <= position(kind, spelling) < self.given:

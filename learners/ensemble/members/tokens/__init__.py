@@ -21,7 +21,7 @@ from learners.ensemble.members.tokens import table as tables
 from learners.ensemble.members.tokens import terms
 from learners.ensemble.members.tokens.table import CURVATURE, NONE, PULL, Table
 from learners.features import scaling
-from learners.kernels.arrays import Array, Floats, floats, record
+from learners.kernels.arrays import Array, Floats, Record, floats, record
 from learners.kernels.compiler import kernel, outlined, summing_kernel
 from learners.kernels.vectors import clear, copy, dot, scale, softmax
 from learners.rows import UNLABELLED, Change
@@ -88,7 +88,8 @@ class Regression(_Regression, Member):
         precisions = terms.first_precisions(spec.columns)
         groups = np.zeros(len(precisions), GROUP)
         groups["precision"] = precisions
-        scratch = Scratch(*floats(4, spec.classes), record(terms=int, kappa=float))
+        logits, variances, errors, curvatures = floats(4, spec.classes)
+        scratch = Scratch(logits, variances, errors, curvatures, record(terms=int, kappa=float))
         scales = np.zeros(spec.columns, scaling.FEATURE)
         return cls(table, groups, scales, tables.most_room(spec.classes), scratch)
 
@@ -199,18 +200,15 @@ def _step(
         grown = curvature[c] + x * x * more[c]
         curvature[c] = grown - min(np.float32(FADING) * grown, np.float32(0.1)) * grown
         pull[c] = (weight + variance * x * errors[c]) * (curvature[c] + precision)
-    return slope
+    return float(slope)
 
 
 @kernel
-def _adapt(group: Array) -> None:
+def _adapt(group: Record) -> None:
     if group.slope:
         group.slopes = np.float32(PRIOR_MEMORY) * group.slopes + group.slope * group.slope
-        step = (
-            np.float32(PRIOR_RATE)
-            * group.slope
-            / math.sqrt(group.slopes + np.float32(PRIOR_DAMPING))
-        )
+        usual = math.sqrt(group.slopes + np.float32(PRIOR_DAMPING))
+        step = np.float32(PRIOR_RATE) * group.slope / usual
         factor = np.float32(1) - step + np.float32(0.5) * step * step  # exp(-step), nearly
         group.precision = min(max(group.precision * factor, LEAST_PRECISION), MOST_PRECISION)
         group.slope = 0

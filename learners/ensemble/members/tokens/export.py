@@ -50,7 +50,7 @@ class FrozenRegression(nn.Module):
             self._score(*some) for some in (codes, *others, *self._bins(numbers, names, groups))
         ]
         evidence[:, columns] += scored[0][0][:, :, 0].detach()
-        logits, variances = (sum(each[half].sum(1) for each in scored) for half in range(2))
+        logits, variances = (torch.cat(half, 1).sum(1) for half in zip(*scored, strict=True))
         spread = (torch.softmax(logits, 1) * variances).sum(1, keepdim=True)
         tempered: Tensor = logits / (1 + self.caution * spread).sqrt()
         return tempered

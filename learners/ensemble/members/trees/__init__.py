@@ -35,8 +35,8 @@ FIRST_ROOM, MOST_ROWS = 16, 16_384
 MOST_CELLS = 2**19  # rows times features and classes, which bounds a refit's time and memory
 LEAST_WAIT = 56  # stored rows from one refit to the next
 YOUNG = 1000  # a window of fewer rows is refitted when a quarter is new; a larger one, when all is
-ALL_KEPT = 400  # rows, past which
-SURPRISE, LEAST_KEPT = 4.0, 1 / 8  # one is kept with probability SURPRISE (1 - p), or at least this
+ALL_KEPT = 400  # rows. Later ones are kept with probability
+SURPRISE, LEAST_KEPT = 4.0, 1 / 8  # SURPRISE (1 - p), or at least this
 LEAF_RATE = 0.1
 LEAF_MEMORY = 200.0  # the most curvature that holds a leaf still
 
@@ -104,10 +104,9 @@ class Trees(_Trees, Member):
         """Until the next refit, a new class starts as the rarest."""
         larger = self.new(spec, len(self.rows), len(self.forest.nodes))
         larger.forest.base[:] = self.forest.base.min(initial=0)
-        due_in = larger.tally["due_in"][0] if spec.symbolic else np.inf
         larger = grown(self, larger)
-        if not len(self.forest.nodes):
-            larger.tally["due_in"] = min(due_in, self.tally["due_in"][0])
+        if spec.symbolic and not len(self.forest.nodes):  # it may have begun as numeric
+            larger.tally["due_in"] = min(self.tally["due_in"][0], LEAST_WAIT)
         return larger
 
     def tend(self, context: Context, spec: Spec) -> Self:

@@ -44,8 +44,10 @@ def fit(
     proba, slopes = np.empty_like(logits), floats(2, len(rows))
     parameters, grown = PARAMETERS | {"seed": seed}, 0
     data = lightgbm.Dataset(rows.take(features, 1), params=parameters).construct()
-    booster = lightgbm.Booster(parameters, data) if _can_split(data) else None
-    for _ in range(TREES if booster else 0):
+    if not any(data.feature_num_bin(feature) for feature in range(data.num_feature())):
+        return Forest.new(0, classes)  # no feature varies, which LightGBM would refuse
+    booster = lightgbm.Booster(parameters, data)
+    for _ in range(TREES):
         half = random.permutation(classes) < classes // 2
         _differentiate(logits, labels, weights, half, proba, slopes)
         if _grow(booster, slopes, features, forest.nodes[grown]):
@@ -53,10 +55,6 @@ def fit(
             grown += 1
     nodes, base, values, curvatures = forest
     return Forest(nodes[:grown], base, values[:grown], curvatures[:grown])
-
-
-def _can_split(data: lightgbm.Dataset) -> bool:
-    return any(data.feature_num_bin(feature) for feature in range(data.num_feature()))
 
 
 def _grow(booster: lightgbm.Booster, slopes: Floats, features: Array, nodes: Array) -> bool:
