@@ -9,10 +9,21 @@ import pyarrow.compute as pc
 from learners.kernels.arrays import Array
 
 NO_NAME = re.compile(r"column \d+")  # what a reader calls a column that has none
-MISSING = pa.array(
-    ["na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "unknown", "missing", "?", "-"]
-)
-TRUTH = pa.array(["false", "true"])
+MISSING = [
+    "na",
+    "n/a",
+    "#n/a",
+    "<na>",
+    "nan",
+    "nat",
+    "null",
+    "none",
+    "unknown",
+    "missing",
+    "?",
+    "-",
+]
+TRUTH = ["false", "true"]
 NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
 # Wider than what is read: a column of prices or percentages is refused, not taken for text.
 NUMBER_LIKE = r"^[-+−($€£¥ ]*(inf|[.,]?\d[\d.,' \xa0]*([eE][-+]?\d+)?)[-)%$€£ ]*$"  # noqa: RUF001
@@ -126,13 +137,13 @@ def try_numbers(cells: pa.Array) -> pa.Array | None:
 def number_text(cells: pa.Array) -> pa.Array:
     """Trimmed text, with null for what is missing, and 0 and 1 for false and true."""
     text = without_missing(as_text(cells))
-    truth = pc.index_in(pc.utf8_lower(text), TRUTH)
+    truth = pc.index_in(pc.utf8_lower(text), pa.array(TRUTH))
     return pc.coalesce(truth.cast(pa.string()), text) if truth.null_count < len(text) else text
 
 
 def without_missing(text: pa.Array) -> pa.Array:
     """Null in place of the words that stand for a missing number."""
-    return _without(text, pc.is_in(pc.utf8_lower(text), MISSING))
+    return _without(text, pc.is_in(pc.utf8_lower(text), pa.array(MISSING)))
 
 
 def _cast_to_text(cells: pa.Array) -> pa.Array:

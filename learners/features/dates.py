@@ -16,7 +16,7 @@ type Unit = Literal["s", "ms", "us", "ns", "yyyymmdd", "spreadsheet"]
 DAY = 86_400_000
 SPREADSHEET_EPOCH = 25_569  # a spreadsheet's number for 1970-01-01
 MILLISECONDS = {"s": 1e3, "ms": 1, "us": 1e-3, "ns": 1e-6}
-MONTHS = pa.array("jan feb mar apr may jun jul aug sep oct nov dec".split())  # noqa: SIM905
+MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
 _PART = r"(?P<{}>\d{{1,4}}|[a-z]{{3,9}})(?:st|nd|rd|th)?"
@@ -127,7 +127,7 @@ def digits(text: pa.Array) -> Array:
 
 
 def _number_or_month(text: pa.Array) -> Array:
-    month = pc.add(pc.index_in(pc.utf8_slice_codeunits(text, 0, 3), MONTHS), 1)
+    month = pc.add(pc.index_in(pc.utf8_slice_codeunits(text, 0, 3), pa.array(MONTHS)), 1)
     return digits(pc.if_else(pc.ascii_is_alpha(text), month.cast(pa.string()), text))
 
 

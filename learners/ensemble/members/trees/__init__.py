@@ -16,6 +16,7 @@ from learners.ensemble.context import REQUESTED, Context, Spec, pause_for
 from learners.ensemble.member import Lesson, Member
 from learners.ensemble.members.trees import boosting, forest
 from learners.ensemble.members.trees.forest import DEPTH, LEAVES, ROOT, TREES, Forest
+from learners.ensemble.members.trees.grower import RIDGE
 from learners.kernels.arrays import Array, Floats, floats, record
 from learners.kernels.compiler import kernel, outlined
 from learners.kernels.random import new_random, uniform
@@ -209,7 +210,7 @@ def _move_leaves(member: Trees, proba: Floats, label: int, weight: float) -> Non
             curvature = curvatures[c] + np.float32(weight) * p * (np.float32(1) - p)
             curvatures[c] = min(curvature, np.float32(LEAF_MEMORY))
             error = np.float32(LEAF_RATE * weight) * (np.float32(c == label) - p)
-            values[c] += error / (curvatures[c] + np.float32(boosting.RIDGE))
+            values[c] += error / (curvatures[c] + np.float32(RIDGE))
 
 
 @kernel

@@ -4,33 +4,16 @@ A tree for each class would cost 77 times as much with 77 classes. So each tree 
 one random half of the classes from the other, and then serves them all.
 """
 
-import lightgbm
 import numpy as np
 
 from learners.ensemble.members.trees.forest import DEPTH, LEAVES, ROOT, TREES, Forest, step
+from learners.ensemble.members.trees.grower import RIDGE, grower_of
 from learners.kernels.arrays import Array, Floats, floats
 from learners.kernels.compiler import entry
 from learners.kernels.vectors import add_scaled, copy, softmax
 
 RATE = 0.2
-RIDGE = 1.0
 LARGEST_VALUE = 1.0
-PARAMETERS = {
-    "objective": "none",
-    "num_leaves": LEAVES,
-    "max_depth": DEPTH,
-    "lambda_l2": RIDGE,
-    "min_data_in_leaf": 5,
-    "min_sum_hessian_in_leaf": 0.1,
-    "feature_fraction_bynode": 0.5,
-    "max_bin": 63,
-    "bin_construct_sample_cnt": 2000,
-    "use_missing": False,
-    "num_threads": 1,
-    "deterministic": True,
-    "force_col_wise": True,
-    "verbosity": -1,
-}
 
 
 def fit(
@@ -42,35 +25,18 @@ def fit(
     forest.base[:] = np.log((shares + 0.1) / shares.sum())
     logits = np.tile(forest.base, (len(rows), 1))
     proba, slopes = np.empty_like(logits), floats(2, len(rows))
-    parameters, grown = PARAMETERS | {"seed": seed}, 0
-    data = lightgbm.Dataset(rows.take(features, 1), params=parameters).construct()
-    if not any(data.feature_num_bin(feature) for feature in range(data.num_feature())):
-        return Forest.new(0, classes)  # no feature varies, which LightGBM would refuse
-    booster = lightgbm.Booster(parameters, data)
-    for _ in range(TREES):
-        half = random.permutation(classes) < classes // 2
-        _differentiate(logits, labels, weights, half, proba, slopes)
-        if _grow(booster, slopes, features, forest.nodes[grown]):
-            _fill_leaves(forest, grown, rows, labels, weights, proba, logits)
-            grown += 1
+    grown = 0
+    with grower_of(rows, features, seed) as grower:
+        if not grower:
+            return Forest.new(0, classes)
+        for _ in range(TREES):
+            half = random.permutation(classes) < classes // 2
+            _differentiate(logits, labels, weights, half, proba, slopes)
+            if grower.grow(slopes[0], slopes[1], forest.nodes[grown]):
+                _fill_leaves(forest, grown, rows, labels, weights, proba, logits)
+                grown += 1
     nodes, base, values, curvatures = forest
     return Forest(nodes[:grown], base, values[:grown], curvatures[:grown])
-
-
-def _grow(booster: lightgbm.Booster, slopes: Floats, features: Array, nodes: Array) -> bool:
-    """Write the next tree's splits into `nodes`, if any split is worth making."""
-    before = booster.num_trees()
-    if booster.update(fobj=lambda *_: (slopes[0], slopes[1])):
-        return False
-    text = booster.model_to_string(start_iteration=before, num_iteration=1)
-    lines = text[text.index("split_feature=") : text.index("leaf_value=")].splitlines()
-    tree = {name: np.array(values.split(), float) for name, values in (x.split("=") for x in lines)}
-    splits = nodes[ROOT : ROOT + len(tree["threshold"])]
-    splits["feature"] = features[tree["split_feature"].astype(int)]
-    splits["threshold"] = tree["threshold"]
-    children = np.column_stack((tree["left_child"], tree["right_child"])).astype(int)
-    splits["children"] = np.where(children < 0, ~children, ROOT + children)
-    return True
 
 
 @entry
