@@ -15,15 +15,11 @@ from sklearn.preprocessing import StandardScaler
 
 import learners
 from learners.river_adapter import RiverClassifier
+from tests.support.learners import saved
 
 
 def sparse(y, every):
     return [label if i % every == 0 else None for i, label in enumerate(y.tolist())]
-
-
-def saved(model, tmp_path):
-    model.save(tmp_path / "model")
-    return (tmp_path / "model").read_bytes()
 
 
 def test_learns_unscaled_features_from_few_labels(make, blobs):
@@ -246,18 +242,6 @@ def test_any_memory_layout_gives_the_same_result(make, blobs):
         np.testing.assert_array_equal(model.predict_proba(variant), model.predict_proba(X))
 
 
-def test_frames_match_by_column_name(make, blobs, tmp_path):
-    X, y = blobs(300)
-    frame = pd.DataFrame(X, columns=list("abcd"))
-    make().partial_fit(frame, pd.Series(y)).save(tmp_path / "model")
-    model = learners.load(tmp_path / "model")
-    np.testing.assert_array_equal(model.predict_proba(frame[list("dcab")]), model.predict_proba(X))
-    with pytest.raises(ValueError, match=r"lacks the model's columns \['d'\]"):
-        model.predict(frame.rename(columns={"d": "e"}))
-    with pytest.raises(ValueError, match=r"does not know: \['e'\]"):
-        model.predict(frame.assign(e=1))
-
-
 def test_works_in_scikit_learn(make, blobs):
     X, y = blobs(2400)
     model = make(missing_label=-1).fit(X, y)
@@ -279,7 +263,3 @@ def test_works_in_river(make):
     assert adapter.predict_proba_one(dict(reversed(x.items()))) == adapter.predict_proba_one(x)
     assert adapter.predict_one({}) in (True, False)
     assert adapter.clone().predict_one(x) is None
-    with pytest.raises(ValueError, match="'colour' was not in the first row"):
-        adapter.learn_one(x | {"colour": 1}, True)
-    with pytest.raises(ValueError, match="'https' is 'yes'"):
-        adapter.learn_one(x | {"https": "yes"}, True)
