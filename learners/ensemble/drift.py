@@ -42,9 +42,12 @@ def note_label(detector: Record, shares: Array, label: int) -> None:
 
 @kernel
 def persistence(detector: Record) -> float:
-    """κ, from 0 for independent labels to nearly 1 for long runs."""
-    kappa = (detector.repeats - detector.expected_repeats) / (1.001 - detector.expected_repeats)
-    return min(max(kappa, 0.0), 0.95)
+    """κ, from 0 for independent labels to nearly 1 for long runs.
+
+    The floor on the chance of a change keeps a lull in a rare class from passing for a run.
+    """
+    change = max(1.001 - detector.expected_repeats, 0.2)
+    return min(max((detector.repeats - detector.expected_repeats) / change, 0.0), 0.95)
 
 
 @kernel
