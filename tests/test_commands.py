@@ -93,7 +93,7 @@ def test_fit_encoder_takes_the_options_that_a_table_needs(tmp_path):
     rows = "".join(f"{n},{100 + n};{n % 3}\n" for n in range(1, 150))
     (table := tmp_path / "t.csv").write_text("größe;line\n" + rows, "cp1252")
     reading = ("--encoding", "cp1252", "--decimal", ",", "--category", "line")
-    words = ("--out", tmp_path / "encoder", "--steps", 10, "--dimensions", 2, "--json")
+    words = ("--out", tmp_path / "encoder", "--steps", 10, "--dimensions", 1, "--json")
     result = weakstream("fit-encoder", table, *reading, *words)
     figures = json.loads(result.stdout)
     assert (figures["features"], figures["columns"]["line"]["kind"]) == (1, "category")

@@ -16,7 +16,9 @@ from learners.mpart.state import LABELS, LASTING, MAX_EDGES, NO_NODE, RECENT, WI
 FAINTEST = np.float32(1e-12)  # wins and labels stop fading here, so that none reaches zero
 FEWEST_LABELS = 100.0  # that last, of one class
 ABSENT = 0.5  # recent labels of a class
+WORTH_SPARING = 0.3  # labels of such a class, at one node
 WEAKEST_EDGE = 0.01
+MAX_STALE = 512  # rows from one refresh to the next, and so births
 LAST = 1e9  # more wins than any node has
 
 
@@ -66,10 +68,27 @@ def _fade(graph: Graph, model: Record) -> None:
             count = (column - LABELS) % 2
             if own[node, column] > 0 and (count == RECENT or totals[column] > FEWEST_LABELS):
                 own[node, column] = max(own[node, column] / model.label_weight[count], FAINTEST)
-            if own[node, column] > 0 and count == LASTING and totals[column + RECENT] < ABSENT:
+            if (
+                own[node, column] > WORTH_SPARING
+                and count == LASTING
+                and _is_scarce(totals[column:])
+            ):
                 spared[column] += 1
                 if spared[column] * model.classes <= model.max_nodes // 4:
-                    graph.birth[node] = model.births
+                    graph.birth[node] = model.births + MAX_STALE
+
+
+@kernel
+def _is_scarce(counts: Array) -> bool:
+    return bool(counts[LASTING] < 2 * FEWEST_LABELS or counts[RECENT] < ABSENT)
+
+
+@kernel
+def doubt(graph: Graph, model: Record, node: int, target: int) -> None:
+    """A labelled row fell in no node, and nearest this one, which stays spared only if right."""
+    if graph.birth[node] > model.births and model.labelled > model.max_nodes // 2:
+        for label in range(model.classes):
+            graph.messages[0, node, LABELS + 2 * label + LASTING] *= 1 if label == target else 0.1
 
 
 @kernel

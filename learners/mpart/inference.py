@@ -8,8 +8,9 @@ import math
 from learners.kernels.arrays import Array, Record
 from learners.kernels.compiler import kernel
 from learners.mpart.graph import gather
-from learners.mpart.state import LABELS, PENDING, RECENT, VIEWS, WINS, Graph
+from learners.mpart.state import LABELS, LASTING, PENDING, RECENT, VIEWS, WINS, Graph
 
+FAINT = 0.01  # recent labels
 LOSS_MEMORY = 0.99
 NOVELTY_GAIN = 10  # k_e
 NOVELTY_SHARE = 0.9  # tau
@@ -47,12 +48,19 @@ def _view(graph: Graph, model: Record, view: int) -> tuple[int, int, float]:
 
 @kernel
 def vote(graph: Graph, model: Record, proba: Array) -> None:
-    """Mix the views' class shares by the trust that each has earned."""
+    """Mix the views' class shares by the trust that each has earned.
+
+    Where recent labels are faint, their view falls back on the lasting ones. Otherwise any
+    neighbour's later label would drown a rare class's.
+    """
     for view in range(VIEWS):
         depth, count, labels = _view(graph, model, view)
-        weight = model.trust[view] / labels
+        heard, faint = graph.scratch[depth], FAINT * model.label_weight[RECENT] * (count == RECENT)
+        weight = model.trust[view] / (labels + faint)
+        fallback = weight * faint / total(heard, model, LASTING)
         for label in range(model.classes):
-            proba[label] += weight * graph.scratch[depth, LABELS + 2 * label + count]
+            counts = heard[LABELS + 2 * label :]
+            proba[label] += weight * counts[count] + fallback * counts[LASTING]
 
 
 @kernel

@@ -23,7 +23,6 @@ WINS_HALF_LIFE = 4000  # rows
 AGEING_PERIOD = 256
 REFRESH_COST = 256  # rows that pay for one refresh
 MAX_OVERDRAFT = 32 * REFRESH_COST
-MAX_STALE = 512
 UNHEARD = 1e-20  # labels fainter than this are out of reach
 
 
@@ -46,6 +45,8 @@ def run(state: State, rows: Rows, sampler: Array, start: int) -> tuple[int, bool
                 inference.vote(net, model, rows.proba[i])
             else:
                 inference.judge(net, model, target)
+                if winner == NO_NODE:
+                    graph.doubt(net, model, art.nearest(boxes, model), target)
         if op == PREDICT:
             continue
 
@@ -178,6 +179,6 @@ def _keep_house(net: Graph, model: Record, new_row: bool, news: bool) -> None:
             model.radius = min(model.radius * 1.1, scaling.MAX_RADIUS)
         model.since_ageing, model.births_at_ageing = 0, model.births
     model.overdraft = max(model.overdraft - 1, 0)
-    if (news and model.overdraft < MAX_OVERDRAFT) or model.since_refresh >= MAX_STALE:
+    if (news and model.overdraft < MAX_OVERDRAFT) or model.since_refresh >= graph.MAX_STALE:
         graph.refresh(net, model)
         model.overdraft += REFRESH_COST

@@ -1,7 +1,7 @@
 """Model files of every learner, at each width of row that changes what it holds.
 
-`python -m tests.formats.models FILE` stores them. It uses documented names only, so that any
-release can run it.
+`python -m tests.formats.models FILE` stores them. It uses documented names only, and each
+release's file was written by that release's copy of it.
 """
 
 import json
@@ -13,12 +13,14 @@ from zipfile import ZIP_LZMA, ZipFile
 import numpy as np
 
 from learners import MPART, ParsNet
+from tests.support.learners import orders
 
 
 class Special(MPART):
     """A user's subclass."""
 
 
+NAMED = None  # in place of a count of features
 CASES = {  # a learner, and the features and rows that it has seen
     "unused": (ParsNet, 4, 0),
     "narrow": (ParsNet, 4, 1500),
@@ -30,11 +32,15 @@ CASES = {  # a learner, and the features and rows that it has seen
     "warming up": (MPART, 4, 100),
     "projected": (MPART, 65, 600),
     "subclass": (Special, 4, 600),
+    "named": (ParsNet, NAMED, 1500),
+    "named view": (MPART, NAMED, 200),
 }
 
 
 def rows(features, count, seed):
     """Three classes, a fifth of them labelled."""
+    if features is NAMED:
+        return orders(count, seed)
     random = np.random.RandomState(seed)  # whose draws never change
     y = random.randint(3, size=count)
     X = random.normal(size=(count, features)) + 2.0 * (np.arange(features) % 3 == y[:, None])

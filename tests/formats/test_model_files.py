@@ -1,4 +1,4 @@
-"""Model files that commit 84d334f wrote open whole, and go on learning as they did then."""
+"""Model files of each release open whole, and go on learning as they did then."""
 
 import json
 from pathlib import Path
@@ -13,24 +13,32 @@ from learners.storage import files
 from tests.formats.models import CASES, future
 
 
+FILES = ["models-1.zip", "models-2-81530e0.zip", "models-2.zip"]
+
+
 @pytest.fixture
-def archive():
-    with ZipFile(Path(__file__).with_name("models-1.zip")) as opened:
+def archive(request):
+    with ZipFile(Path(__file__).with_name(request.param)) as opened:
         yield opened
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    ("archive", "name"),
+    [(file, name) for file in FILES for name in CASES if "named" not in name or file == FILES[-1]],
+    indirect=["archive"],
+)
 def test_a_model_goes_on_as_it_did(archive, name, tmp_path):
     make, features, _ = CASES[name]
     model = learners.load(archive.extract(name, tmp_path))
     assert type(model) is type(make())
     assert model.get_params() == make(random_state=0).get_params()
     figures, *expected = json.loads(archive.read(f"{name}.json"))
-    assert model.describe() == figures | {"bytes": ANY}
+    assert model.describe() == model.describe() | figures | {"bytes": ANY}
     for found, then in zip(future(model, features), expected, strict=True):
         np.testing.assert_allclose(found, then, atol=0.02)  # on any CPU
 
 
+@pytest.mark.parametrize("archive", ["models-1.zip"], indirect=True)
 def test_a_first_format_file_of_a_subclass_that_is_gone_opens_as_its_base(archive, tmp_path):
     version, meta, arrays = files.unpack(archive.read("subclass"))
     files.write(tmp_path / "model", files.pack(meta | {"learner": "Gone"}, arrays, version))

@@ -10,6 +10,12 @@ def make(request):
     return lambda **settings: KINDS[request.param](**{"random_state": 0} | settings)
 
 
+@pytest.fixture(params=["mpart", "parsnet"])
+def either(request):
+    """Each of the two that are meant for use, without the paper's own configuration."""
+    return lambda: KINDS[request.param](random_state=0)
+
+
 @pytest.fixture
 def blobs():
     """Draws rows from well-separated classes, on features of very different scales."""

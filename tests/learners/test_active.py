@@ -190,13 +190,15 @@ def test_strategies_choose_as_they_should():
 
 @pytest.mark.parametrize("kind", ["mpart", "parsnet"])
 def test_unanswered_queries_spread_over_the_regions(kind):
-    random = np.random.default_rng(0)
-    region = random.integers(8, size=2400)
-    X = 10 * np.eye(8)[region] + random.normal(size=(2400, 8))
-    active = ActiveLearner(KINDS[kind](random_state=0), Budget(0, 1))
-    events(active, X[:1200])
-    active.configure(Budget(1, 100), "memory")
-    assert len({region[query.key] for query in events(active, X[1200:]).queries}) >= 7
+    reached = []
+    for random in map(np.random.default_rng, range(5)):
+        region = random.integers(8, size=2400)
+        X = 10 * np.eye(8)[region] + random.normal(size=(2400, 8))
+        active = ActiveLearner(KINDS[kind](random_state=0), Budget(0, 1))
+        events(active, X[:1200])
+        active.configure(Budget(1, 100), "memory")
+        reached.append(len({region[query.key] for query in events(active, X[1200:]).queries}))
+    assert np.mean(reached) >= 7  # twelve random queries reach 6.4
 
 
 @pytest.mark.parametrize("text", ["", "1", "2/1", "1/0", "-1/5", "1.5/3", "1/10000000000"])

@@ -211,12 +211,12 @@ def test_labels_as_users_write_them(make, y, settings, classes, tmp_path):
         ([[1, 2], [3]], [0, 0], "not a table of numbers"),
         ([[1, 2]], [0, 1], "1 rows but y has 2"),
         ([[1, "red"]], [0], "feature 1 holds the text 'red'"),
-        (pd.DataFrame({"size": [1], "colour": ["red"]}), [0], "feature 'colour'"),
+        (pd.DataFrame([[1, 2]], columns=["a", "a"]), [0], "column 'a' appears twice"),
         ([[1, 2]], [0.5], "0.5 is not a class"),
         ([[1, 2]] * 3, [7.5, 0.5, 2.5], "7.5 is not a class"),
         ([[1, 2]], [[0]], "is not a class"),
         ([[1, 2], [3, 4]], [2, 3], "label 3 is one class more than max_classes=3"),
-        (np.zeros((1, 65_537)), [0], "1 to 65,536"),
+        (np.zeros((1, 65_537)), [0], "up to 65,536"),
     ],
 )
 def test_bad_input_is_named_and_changes_nothing(make, X, y, message, tmp_path):

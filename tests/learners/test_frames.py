@@ -22,17 +22,17 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
-def test_each_form_of_the_same_rows_is_learned_and_predicted_alike(make, form):
+def test_each_form_of_the_same_rows_is_learned_and_predicted_alike(either, form):
     frame, y = orders(900)
-    expected = (model := make().partial_fit(frame, y)).predict_proba(frame)
-    other = make().partial_fit(form(frame), y)
+    expected = (model := either().partial_fit(frame, y)).predict_proba(frame)
+    other = either().partial_fit(form(frame), y)
     for found in (model.predict_proba(form(frame)), other.predict_proba(form(frame))):
         np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
-def test_a_model_remembers_how_it_read_each_column(make, tmp_path):
+def test_a_model_remembers_how_it_read_each_column(either, tmp_path):
     frame, y = orders(300)
-    make().fit(frame.assign(id=[f"o{n}" for n in range(300)]), y).save(tmp_path / "model")
+    either().fit(frame.assign(id=[f"o{n}" for n in range(300)]), y).save(tmp_path / "model")
     assert learners.load(tmp_path / "model").columns_ == {
         "amount": "number",
         "shop": "category",
@@ -44,10 +44,10 @@ def test_a_model_remembers_how_it_read_each_column(make, tmp_path):
 
 
 @pytest.mark.parametrize("names", [list("abcd"), [0, 1, 2, 3], [30, 10, 40, 20]])
-def test_columns_match_by_name(make, blobs, names, tmp_path):
+def test_columns_match_by_name(either, blobs, names, tmp_path):
     X, y = blobs(300)
     frame = pd.DataFrame(X, columns=names)
-    make().partial_fit(frame, pd.Series(y)).save(tmp_path / "model")
+    either().partial_fit(frame, pd.Series(y)).save(tmp_path / "model")
     model = learners.load(tmp_path / "model")
     np.testing.assert_array_equal(model.predict_proba(frame[names[::-1]]), model.predict_proba(X))
     with pytest.raises(ValueError, match=rf"lacks the model's columns \['{names[3]}'\]"):
@@ -56,37 +56,37 @@ def test_columns_match_by_name(make, blobs, names, tmp_path):
 
 @pytest.mark.parametrize("values", [[0.0, 9.0], ["north", "south"]])
 @pytest.mark.parametrize("first", [{}, {"late": None}], ids=["absent", "empty"])
-def test_a_frame_may_gain_a_column(make, values, first):
+def test_a_frame_may_gain_a_column(either, values, first):
     random = np.random.default_rng(0)
     frame, y = pd.DataFrame({"noise": random.normal(size=4000)}), random.integers(2, size=4000)
-    model = make().partial_fit(frame[:1000].assign(**first), y[:1000])
+    model = either().partial_fit(frame[:1000].assign(**first), y[:1000])
     frame["late"] = np.take(values, y)
     assert model.partial_fit(frame[1000:], y[1000:]).score(frame, y) > 0.95
 
 
-def test_rivers_dictionaries_may_vary_from_row_to_row(make):
-    adapter, random = RiverClassifier(make()), np.random.default_rng(0)
+def test_rivers_dictionaries_may_vary_from_row_to_row(either):
+    adapter, random = RiverClassifier(either()), np.random.default_rng(0)
     for y in random.integers(2, size=1500).tolist():
         adapter.learn_one({f"word {2 * random.integers(3) + y}": 1 + random.random()}, y)
     assert [adapter.predict_one({f"word {n}": 1.5}) for n in range(6)] == [0, 1] * 3
 
 
-def test_weights_shift_the_probabilities(make):
+def test_weights_shift_the_probabilities(either):
     random = np.random.default_rng(0)
     X, y = random.normal(size=(6000, 2)), random.integers(2, size=6000)
-    model = make().fit(X, y, sample_weight=np.where(y, 4, 1))
+    model = either().fit(X, y, sample_weight=np.where(y, 4, 1))
     assert model.predict_proba(X)[:, 1].mean() == pytest.approx(0.8, abs=0.05)
 
 
-def test_only_the_ratios_of_weights_count_and_zero_is_no_label(make, blobs):
+def test_only_the_ratios_of_weights_count_and_zero_is_no_label(either, blobs):
     X, y = blobs(900)
-    weighted = make().partial_fit(X, y, sample_weight=np.arange(900) % 2 * 8.0)
-    plain = make().partial_fit(X, np.where(np.arange(900) % 2, y, np.nan))
+    weighted = either().partial_fit(X, y, sample_weight=np.arange(900) % 2 * 8.0)
+    plain = either().partial_fit(X, np.where(np.arange(900) % 2, y, np.nan))
     np.testing.assert_array_equal(weighted.predict_proba(X), plain.predict_proba(X))
 
 
-def test_declared_classes_are_the_columns_from_the_start(make, tmp_path):
-    make().partial_fit([[0.0]], [None], classes=["c", "a", "b"]).save(tmp_path / "model")
+def test_declared_classes_are_the_columns_from_the_start(either, tmp_path):
+    either().partial_fit([[0.0]], [None], classes=["c", "a", "b"]).save(tmp_path / "model")
     model = learners.load(tmp_path / "model")
     np.testing.assert_allclose(model.predict_proba([[0]]), [[1 / 3] * 3])
     model.partial_fit([[0], [9]] * 10, ["c", "a"] * 10)
@@ -107,9 +107,9 @@ def test_declared_classes_are_the_columns_from_the_start(make, tmp_path):
     ],
 )
 def test_wrong_weights_and_classes_are_named_and_change_nothing(
-    make, y, options, message, tmp_path
+    either, y, options, message, tmp_path
 ):
-    model = make().partial_fit([[0]], ["a"], classes=["a", "b"])
+    model = either().partial_fit([[0]], ["a"], classes=["a", "b"])
     before = saved(model, tmp_path)
     with pytest.raises(ValueError, match=message):
         model.partial_fit([[1]], y, **options)

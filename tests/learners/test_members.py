@@ -16,9 +16,15 @@ pytestmark = pytest.mark.parametrize(
         (name, features)
         for name, kind in MEMBERS.items()
         for features in (4, 24, 40, 300)
-        if kind.weight(Spec(features))
+        if kind.weight(Spec(features)) and (name, features) != ("tokens", 300)  # no columns
     ],
 )
+
+
+@pytest.fixture(autouse=True)
+def never_resting(monkeypatch):
+    for kind in MEMBERS.values():
+        monkeypatch.setattr(kind, "trial", lambda spec: 0)
 
 
 @pytest.fixture
@@ -27,9 +33,10 @@ def draw(blobs, features):
 
 
 @pytest.fixture
-def model(draw):
+def model(name, draw):
     X, y = draw(1200)
-    return ParsNet(random_state=0).partial_fit(X, np.where(np.arange(1200) % 4, np.nan, y))
+    labels = y if name == "trees" else np.where(np.arange(1200) % 4, np.nan, y)
+    return ParsNet(random_state=0).partial_fit(X, labels)
 
 
 def head(model, name):
@@ -42,7 +49,7 @@ def opinions(model, name, X):
     for row in X:
         model.predict_proba([row])
         found.append(model._engine.state.blend.scratch.opinions[head(model, name)].copy())
-    return np.array(found)[:, model._in_order()[1]]
+    return (np.array(found) + model._engine.state.context.priors)[:, model._classes.numbers]
 
 
 def accuracy(model, name, X, y):
@@ -60,7 +67,12 @@ def without(model, name):
         meta["parts"] = [part for part in meta["parts"] if part[0] != name]
         for key in [key for key in arrays if key.startswith(f"{name}.")]:
             del arrays[key]
-        for key, axes in (("weights", [1]), ("filed", [1]), ("covariance", [0, 1])):
+        for key, axes in {
+            "weights": [1],
+            "filed": [1],
+            "covariance": [0, 1],
+            "duties": [0],
+        }.items():
             for axis in axes:
                 arrays[f"blend.{key}"] = np.delete(arrays[f"blend.{key}"], head(model, name), axis)
 
@@ -127,7 +139,11 @@ def test_an_older_version_is_migrated_and_a_newer_is_refused(name, model, monkey
 def test_its_torch_export_scores_the_same(name, model, draw):
     torch = pytest.importorskip("torch")
     X, frozen = draw(100, seed=1)[0], model.to_torch()
-    x = ((torch.tensor(X) - frozen.offset) * frozen.gain).clamp(-5, 5)
-    logits = frozen.heads[head(model, name)](x)[:, frozen.columns].detach().numpy()
-    relative = np.maximum(logits - logits.max(axis=1, keepdims=True), -blend.DOUBT)
-    assert np.quantile(np.abs(relative - opinions(model, name, X)), 0.97) < 0.01
+    numbers = frozen.conditioned(given := torch.tensor(X))
+    x = ((numbers - frozen.offset) * frozen.gain).clamp(-5, 5)
+    logits = frozen.opinions(given, numbers, x)[head(model, name)][:, frozen.columns].detach()
+    found, expected = (
+        np.maximum(some - some.max(axis=1, keepdims=True), 1 - blend.DOUBT)
+        for some in (logits.numpy(), opinions(model, name, X))
+    )
+    assert np.quantile(np.abs(found - expected), 0.97) < 0.01

@@ -131,7 +131,7 @@ def test_noise_does_not_evict_scarce_labels(blobs):
     X, y = blobs(1000)
     model = MPART(max_nodes=100).partial_fit(X).teach(X[:15], y[:15])
     labelled = model.describe()["labelled_nodes"]
-    model.partial_fit(uniform(20_000, 4) * 1e5)
+    model.partial_fit(X.max(0) + 15 * X.std(0) * uniform(20_000, 4))  # more would be another unit
     assert model.describe()["labelled_nodes"] == labelled
     assert model.score(X, y) > 0.9
 

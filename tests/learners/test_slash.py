@@ -55,7 +55,7 @@ def test_a_row_is_self_labelled_only_if_the_network_and_the_mixture_are_sure_and
     distances = np.square(x[:, None] - mixture.centres[:size]) / mixture.variances[:size]
     volumes = mixture.variances[np.arange(size), distances.argmax(axis=2)]
     odds = np.exp(-distances.max(axis=2) / 2) / np.sqrt(volumes) @ mixture.counts[:size]
-    proba = model.predict_proba(X)[:, model._classes]
+    proba = model.predict_proba(X)[:, model._classes.seen]
     conditions = np.array(
         [
             proba.max(axis=1) > 0.6,

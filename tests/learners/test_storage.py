@@ -83,9 +83,10 @@ def test_a_subclass_is_loaded_as_what_it_was(model, blobs, tmp_path):
 
 def test_each_part_is_migrated_once(make, blobs, monkeypatch):
     active, migrated = ActiveLearner(make().partial_fit(*blobs(50))), []
-    data, parts = active.to_bytes(), active.model._engine.parts()
-    for part in parts.values():
-        monkeypatch.setattr(type(part), "migrations", (lambda a: migrated.append(a) or a,))
+    data, parts = active.to_bytes(), active.model._feed.parts()
+    for kind in set(map(type, parts.values())):
+        migrations = (*kind.migrations, lambda arrays: migrated.append(arrays) or arrays)
+        monkeypatch.setattr(kind, "migrations", migrations)
     ActiveLearner.from_bytes(data)
     assert len(migrated) == len(parts)
 

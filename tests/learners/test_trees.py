@@ -35,9 +35,9 @@ def test_a_stored_tree_sends_each_row_where_lightgbm_does(seed):
 
 
 def test_rows_that_never_vary_give_no_tree():
-    model = ParsNet(random_state=0).partial_fit([{"shop": "a"}] * 300, [0, 1] * 150)
+    model = ParsNet(random_state=0).partial_fit([[2.5]] * 1200, [0, 1] * 600)
     assert model.describe()["trees"] == 0
-    assert model.predict_proba([{"shop": "a"}])[0, 0] == pytest.approx(0.5, abs=0.1)
+    assert model.predict_proba([[2.5]])[0, 0] == pytest.approx(0.5, abs=0.1)
 
 
 def test_only_labels_bring_a_refit(refits):

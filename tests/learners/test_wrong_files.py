@@ -72,7 +72,7 @@ def test_an_array_of_another_shape_or_type_is_refused(active, rows):
 @pytest.mark.parametrize(
     "wrong",
     [
-        {"width": 3},
+        {"width": 5},
         {"width": -4},
         {"width": "4"},
         {"classes": [0, 1, 2, 3]},

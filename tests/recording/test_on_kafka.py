@@ -68,9 +68,9 @@ def test_a_tables_own_ids_times_and_streams_are_sent(deploy, on, tmp_path):
         "ID;at;site;x;y;class\np1;2024-01-01T00:00Z;north;1,5;2;ok\np2;2024-01-01T00:01Z;south;3;4;\n"
     )
     on(pipeline, "send", path, "--target=class", "--time=at", "--stream=site", "--delay=90s")
-    assert [list(event.values()) for event in in_order(pipeline.read("features"))] == [
-        ["p1", 1704067200000, [2, 1.5], "north", None],
-        ["p2", 1704067260000, [4, 3], "south", None],
+    assert [list(filter(None, e.values())) for e in in_order(pipeline.read("features"))] == [
+        ["p1", 1704067200000, [2, 1.5], "north", {"at": 1704067200000}],
+        ["p2", 1704067260000, [4, 3], "south", {"at": 1704067260000}],
     ]
     [label] = pipeline.read("labels")
     assert list(label.values()) == ["p1", 1704067290000, "ok", "north", None]

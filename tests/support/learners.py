@@ -31,7 +31,7 @@ def orders(n, seed=0):
     shops, amounts, urgent = random.randint(60, size=n), random.rand(n).round(2), random.rand(n)
     words = random.choice(["please", "deliver", "parcel", "quietly", "before", "Monday"], (n, 4))
     frame = {
-        "amount": 100 * amounts,
+        "amount": amounts,
         "shop": [f"outlet-{shop}" for shop in shops],
         "note": [
             " ".join([*w, "urgent"][: 4 + (u < 0.2)]) for w, u in zip(words, urgent, strict=True)

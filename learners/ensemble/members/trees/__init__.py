@@ -177,7 +177,7 @@ class Trees(_Trees, Member):
         from learners.parsnet.export import Formula
 
         nodes, base, values, _ = self.forest
-        fields = {name: nodes[name].astype(np.int64) for name in ("feature", "children")}
+        fields = {"feature": nodes["feature"].astype(int), "links": nodes["children"].astype(int)}
         base = base if len(nodes) else context.priors
         return Formula(
             _frozen, threshold=nodes["threshold"].copy(), base=base, values=values, **fields
@@ -232,7 +232,7 @@ def _frozen(
     evidence: Tensor,
     threshold: Tensor,
     feature: Tensor,
-    children: Tensor,
+    links: Tensor,
     base: Tensor,
     values: Tensor,
 ) -> Tensor:
@@ -243,5 +243,5 @@ def _frozen(
     rows, trees = torch.stack((plain, evidence), 2).flatten(1), torch.arange(len(values))
     at = torch.full((len(rows), len(values)), ROOT)
     for _ in range(DEPTH):
-        at = children[trees, at, (rows.gather(1, feature[trees, at]) > threshold[trees, at]).long()]
+        at = links[trees, at, (rows.gather(1, feature[trees, at]) > threshold[trees, at]).long()]
     return base + values[trees, at % LEAVES].sum(1)
