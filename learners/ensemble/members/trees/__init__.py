@@ -129,7 +129,7 @@ class Trees(_Trees, Member):
         ordered = np.sort(rows[:: count // 512 + 1, PLAIN::2], axis=0)
         many = (ordered[1:] != ordered[:-1]).sum(axis=0) >= FEW_VALUES
         wanted = np.column_stack((~(self.coded & many), self.coded | many)).ravel()
-        tally["due_in"] = count if count > YOUNG else max(count // 4, LEAST_WAIT)
+        tally["due_in"] = count if count >= YOUNG else max(count // 4, LEAST_WAIT)
         labels, weights = entries["label"].copy(), entries["weight"].copy()
         seed = int(self.random[0] % 2**31)
         return boosting.fit(rows, np.flatnonzero(wanted), labels, weights, classes, seed)

@@ -24,6 +24,7 @@ PARAMETERS = (
     "bin_construct_sample_cnt=2000 num_threads=1 deterministic=true force_col_wise=true "
     "verbosity=-1"
 )
+MOST_FEATURES = 128  # that one tree chooses from, which bounds its time
 FLOAT32, BY_ROW = 0, 1  # as the API names a matrix's type and order
 
 
@@ -60,7 +61,8 @@ class Grower:
 @contextmanager
 def grower_of(rows: Floats, features: Array, seed: int) -> Iterator[Grower | None]:
     """For some of the rows' `features`. If none varies there is none, as LightGBM would refuse."""
-    X, parameters = rows.take(features, 1), f"{PARAMETERS} seed={seed}".encode()
+    X, share = rows.take(features, 1), min(MOST_FEATURES / len(features), 1)
+    parameters = f"{PARAMETERS} seed={seed} feature_fraction={share}".encode()
     with ExitStack() as stack:
         data, booster, bins = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_int()
         _call("DatasetCreateFromMat", X.ctypes, FLOAT32, *X.shape, BY_ROW, parameters, None,
