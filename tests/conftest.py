@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -38,6 +39,14 @@ def needs():
             give_up("; ".join(reasons))
 
     return check
+
+
+@pytest.fixture(scope="session")
+def text_model():
+    """The real model's name. On 3.14, a missing runtime is a failure."""
+    if sys.version_info >= (3, 15):
+        pytest.importorskip("onnxruntime", reason="it has no build for 3.15; 3.14 runs this test")
+    return "Xenova/all-MiniLM-L6-v2"
 
 
 @pytest.fixture(scope="session")

@@ -156,6 +156,17 @@ def test_the_first_screen(reader, needs, monkeypatch):
     assert "<svg" in Path("report.html").read_text()
 
 
+@follows("README.md", "On text")
+def test_tickets_are_learned_from_answers_alone(reader, text_model):
+    topics = {"card": "my card has not come after {} days", "rate": "what is the rate for {} euros"}
+    names = np.random.default_rng(0).choice(list(topics), 200)
+    lines = (f"{topics[name].format(n)},{name}\n" for n, name in enumerate(names))
+    Path("tickets.csv").write_text("text,label\n" + "".join(lines))
+    reader.stand_ins["3080"] = "40"
+    figures = json.loads(reader.call(text_model, "--json"))
+    assert (figures["answers"], figures["accuracy"]) == (16, 1)
+
+
 @follows("README.md", "On your Kafka")
 def test_from_json_topics_to_the_desk(reader, own_topics):
     predictions = adopt(reader, own_topics(json.dumps))

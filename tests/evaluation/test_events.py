@@ -5,8 +5,6 @@ import json
 import numpy as np
 import pytest
 
-MODEL = "Xenova/all-MiniLM-L6-v2"
-
 
 @pytest.fixture
 def saved(tmp_path):
@@ -43,14 +41,14 @@ def test_a_category_of_many_values_is_learned(saved, evaluate, options):
     assert evaluate(saved(rows), options.format(other))["accuracy"] > 0.95
 
 
-def test_a_text_model_knows_words_that_no_label_has_shown(saved, evaluate):
+def test_a_text_model_knows_words_that_no_label_has_shown(saved, evaluate, text_model):
     words = {
         "animal": "dog cat horse cow sheep goat wolf fox lion tiger bear zebra monkey rabbit deer",
         "city": "Paris Rome Berlin Madrid Tokyo Oslo Vienna Prague Dublin Lima Cairo Seoul Milan",
     }
     rows = [{"note": f"a picture of {w}", "class": c} for c in words for w in words[c].split()]
     new, known = rows[::3], [row for n, row in enumerate(rows) if n % 3]
-    options = f"--shuffle --hold-out {saved(new, 'new.jsonl')} --text-model {MODEL}"
+    options = f"--shuffle --hold-out {saved(new, 'new.jsonl')} --text-model {text_model}"
     taught = [row | {"note": f"{row['note']} {n}"} for n in range(8) for row in known]
     assert evaluate(saved(taught), options)["accuracy"] >= 0.9
 

@@ -12,7 +12,6 @@ import learners
 from learners.storage import files
 from tests.formats.models import CASES, future
 
-
 FILES = ["models-1.zip", "models-2-81530e0.zip", "models-2.zip"]
 
 

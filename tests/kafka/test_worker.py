@@ -19,7 +19,6 @@ import learners
 from pipeline.kafka.group import Group
 from schemas import Record
 from tests.support.deployment import eventually
-from tests.support.records import TEXT_MODEL
 from tests.support.stages import event, label
 
 MPART = {"kind": "mpart"}
@@ -95,8 +94,8 @@ def test_electricity_passes_through_and_a_restart_resumes_the_same_model(deploy,
     assert np.mean([p["label"] == rows[int(p["id"])][-1] for p in predictions]) > 0.74
 
 
-def test_a_backlog_of_text_is_embedded_and_learned_across_a_kill(deploy):
-    pipeline = deploy(features={"text_model": TEXT_MODEL}, queries={"budget": "1/100"})
+def test_a_backlog_of_text_is_embedded_and_learned_across_a_kill(deploy, text_model):
+    pipeline = deploy(features={"text_model": text_model}, queries={"budget": "1/100"})
     pipeline.configure(kafka={"keep_logs": "1h"})
     topics, numbers = ("my card is late", "what is the exchange rate"), range(900)
     events = [event(n, n, [], texts={"body": f"{topics[n % 2]}, case {n}"}) for n in numbers]

@@ -7,15 +7,15 @@ import huggingface_hub
 import numpy as np
 import pytest
 
-from learners import open_text_model
+from learners import load, open_text_model
 
 NAME = "Xenova/all-MiniLM-L6-v2"
 FILES = "tokenizer.json", "onnx/model_quantized.onnx"
 
 
 @pytest.fixture(scope="module")
-def model():
-    return open_text_model(NAME)
+def model(text_model):
+    return open_text_model(text_model)
 
 
 @pytest.fixture
@@ -77,3 +77,17 @@ def test_the_missing_extra_is_named(folder, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(ValueError, match=r"needs onnxruntime: install weakstream\[text\]"):
         open_text_model(folder)
+
+
+def test_a_model_file_takes_its_weights_from_anywhere_and_refuses_others(either, folder, tmp_path):
+    rows = [{"note": "my card has not come yet"}, {"note": "what is the rate of exchange"}]
+    learner = either().set_params(text_model=NAME).partial_fit(rows * 5, ["card", "rate"] * 5)
+    learner.save(path := tmp_path / "model")
+    moved = load(path, text_model=folder)
+    np.testing.assert_array_equal(moved.predict_proba(rows), learner.predict_proba(rows))
+
+    (other := tmp_path / "other").mkdir()
+    (other / "tokenizer.json").write_bytes((folder / "tokenizer.json").read_bytes() + b" ")
+    (other / "model.onnx").symlink_to(folder / "model_quantized.onnx")
+    with pytest.raises(ValueError, match="trained with text model"):
+        load(path, text_model=other)

@@ -16,7 +16,7 @@ from pipeline.settings import Settings
 from pipeline.stages import packing
 from pipeline.stages.batch import Batch
 from schemas import AvroCodec, Record, as_dicts
-from tests.support.records import TEXT_MODEL, Raw
+from tests.support.records import Raw
 from tests.support.stages import Rig, event, label, restarted
 
 NAMED = {
@@ -138,8 +138,8 @@ def test_a_large_number_in_a_released_mapping_leaves_its_queries_in_the_first_sc
     assert value.startswith(bytes.fromhex("c301a97c29c290f4e775"))
 
 
-def test_a_text_is_embedded_once_whatever_follows(monkeypatch):
-    rig, calls = Rig(features={"text_model": TEXT_MODEL}, queries=ASK_ALL), []
+def test_a_text_is_embedded_once_whatever_follows(monkeypatch, text_model):
+    rig, calls = Rig(features={"text_model": text_model}, queries=ASK_ALL), []
     embed = learners.TextModel.__call__
     monkeypatch.setattr(learners.TextModel, "__call__", lambda *a: calls.append(a[1]) or embed(*a))
     texts = [f"where is card number {n}" for n in range(6)]
@@ -151,12 +151,13 @@ def test_a_text_is_embedded_once_whatever_follows(monkeypatch):
     rig.idle()
     rig.crash()
     assert (calls, rig.learned()) == (texts, 3)
-    assert embed(learners.open_text_model(TEXT_MODEL), texts[4]) in rig.samples[-1]["features"]
+    assert embed(learners.open_text_model(text_model), texts[4]) in rig.samples[-1]["features"]
     assert named_in(rig.out["queries"][0]) == {"texts": {"body": texts[0]}}
 
 
-@pytest.mark.parametrize(("then", "now"), [(None, TEXT_MODEL), (TEXT_MODEL, None)])
-def test_a_changed_text_model_is_refused(then, now):
+@pytest.mark.parametrize("added", [True, False])
+def test_a_changed_text_model_is_refused(added, text_model):
+    then, now = (None, text_model) if added else (text_model, None)
     cause = f"features.text_model was {then or 'not set'} when .* now {now or 'not set'}; change"
     with pytest.raises(Refusal, match=cause):
         restarted(*(Settings.of(features={"text_model": name}) for name in (then, now)))

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 NOW = 1_700_000_000_000
-TEXT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
 
 class Raw(NamedTuple):
