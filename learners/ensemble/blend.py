@@ -190,7 +190,8 @@ def review(blend: Blend, head: int, trial: int, labels: int, telling: bool) -> N
             duty.telling = 0
     elif trial and labels >= duty.since + trial and duty.telling >= TELLING:
         duty.since, duty.telling = labels, 0
-        duty.resting = weights[head] ** 2 < EARNED**2 * covariance[head, head]
+        earned = min(weights[head], blend.weights[IN_USE, head])  # runs of labels flatter it
+        duty.resting = earned**2 < EARNED**2 * covariance[head, head]
         share = weights[head] / max(covariance[head, head], 1e-9)
         for other in range(len(weights) * duty.resting):  # those that said the same take over
             weights[other] = max(weights[other] - share * covariance[other, head], 0)
