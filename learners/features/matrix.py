@@ -9,6 +9,7 @@ from learners.kernels.arrays import Array, Floats
 type Label = str | int | float
 
 MAX_FEATURES = 65_536
+SMALL = 4096  # values that go straight to float64, which a model reads; more do so in stretches
 FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 
 
@@ -80,13 +81,15 @@ def as_label(label: Any, missing: Label | None) -> Label | None:
 
 
 def _convert(X: Any) -> Array:
+    if isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
+        short = X.size > SMALL and np.can_cast(X.dtype, "f4")
+        return np.array(X, np.float32 if short else np.float64, order="C")
     if hasattr(X, "toarray"):
         raise ValueError("X is sparse; pass X.toarray()")
-    short = isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and np.can_cast(X.dtype, "f4")
     try:
         if hasattr(X, "iloc"):
             X = X.to_numpy(float, na_value=np.nan)
-        return as_plain(X, np.float32 if short else np.float64)
+        return as_plain(X, np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(_blame(X) or f"X is not a table of numbers: {error}") from None
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from learners.engine import Engine
-from learners.features.matrix import as_plain
 from learners.features.packing import Packed
 from learners.inputs import conditioning, loop, words
 from learners.inputs.state import NAME, Inputs
@@ -61,18 +60,19 @@ class Feed[E: Engine]:
         return {NAME: self.inputs, **self.engine.parts()}
 
     def run(self, call: Call, sampler: Array) -> None:
-        space, start, count = _space, 0, len(call.ops)
-        if len(call.packed.starts) and not len(space.tables.fold):
-            space.tables = space.tables._replace(fold=words.folding())
+        if len(call.packed.starts) and not len(_space.tables.fold):
+            _space.tables = _space.tables._replace(fold=words.folding())
+        start, count = 0, len(call.ops)
         while start < count:
-            some = (
-                call if count <= STRETCH and not start else call.part(slice(start, start + STRETCH))
+            whole = count <= STRETCH and not start
+            packed, ops, targets, keys, weights, proba, queries = (
+                call if whole else call.part(slice(start, start + STRETCH))
             )
-            packed, X = some.packed, np.empty((len(some.ops), self._shape.features), np.float32)
-            if packed.X.dtype.itemsize != 8:
-                packed = Packed(as_plain(packed.X, np.float64), *packed[1:])
-            rows = Rows(X, space.tokens, space.edges, *some[1:])
-            ready, reason = loop.read(self.inputs, packed, rows, space.tables, self._classes)
+            if packed.X.itemsize != 8:
+                packed = Packed(packed.X.astype(np.float64, "C"), *packed[1:])
+            X = np.empty((len(ops), self._shape.features), np.float32)
+            rows = Rows(X, _space.tokens, _space.edges, ops, targets, keys, weights, proba, queries)
+            ready, reason = loop.read(self.inputs, packed, rows, _space.tables, self._classes)
             self.engine.run(rows if ready == len(X) else rows.first(ready), sampler)
             if reason == loop.CHANGED:
                 self._convert()
