@@ -5,6 +5,7 @@ import shlex
 import signal
 import subprocess
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 from click.testing import CliRunner
@@ -28,7 +29,8 @@ class Reader:
         command, shown = self._next(words, more)
         command = re.sub("^weakstream ", "python -m pipeline.cli ", command)
         module, *arguments = shlex.split(command.removeprefix("python -m "))
-        main = import_module(module).main
+        is_package = find_spec(module).submodule_search_locations
+        main = import_module(f"{module}.__main__" if is_package else module).main
         result = CliRunner().invoke(main, arguments, input=keys, catch_exceptions=False)
         assert result.exit_code == 0, result.output
         assert _shows(result.output, shown), result.output

@@ -19,7 +19,7 @@ SMALL = {
     "accuracy": "{} --seeds 1 --table " + " --table ".join((*PARSNET_TABLES, "privacy_cost")),
     "commands": "{} --size 0.001 --only 'evaluate CSV'",
     "evaluate_speed": "{} --rows 500 --learner parsnet",
-    "events": "--data FOLDER --share 0.2",
+    "events": "{} --share 0.2",
     "learner_speed": "{}",
     "mapping_speed": "{} --events 200",
     "mpart_accuracy": "{} --seeds 1 --steps 10",
