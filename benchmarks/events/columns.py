@@ -63,7 +63,7 @@ def typed(cells: pd.DataFrame) -> Columns:
 
 def _add_time(columns: Columns, times: pd.Series) -> None:
     columns.add(columns.numbers, (times - times.min()).dt.total_seconds())
-    for part in (times.dt.hour, times.dt.dayofweek):
+    for part in (times.dt.hour, times.dt.day_of_week):
         columns.add(columns.numbers, part.astype(float))
         columns.add(columns.whole, part.astype(str))
 

@@ -16,6 +16,7 @@ NAME = "inputs"  # in model files
 MOST_BY_POSITION = 256  # more features than this are an image or a signal, and are no columns
 MOST_BY_NAME = MAX_COLUMNS - MOST_BY_POSITION
 MOST_WITH_CODES = 32  # more columns of whole numbers are likelier counts or pixels
+NEVER = 2**62  # values until the next is sampled
 VIEW = {packing.CATEGORY: 3, packing.TEXT: 256, packing.TIME: 1, packing.TAG: 16}
 """The features that stand for a column, in a learner that takes no tokens."""
 
@@ -84,8 +85,9 @@ class Inputs(_Inputs, Part):
         return larger
 
     def restored(self, stored: Stored) -> Self:
-        """A model from before there were inputs starts them afresh."""
+        """A model from before there were inputs has learned its features unmended, so they stay."""
         if NAME not in stored.versions:
+            self.conditions["wait"] = NEVER
             return self
         named = len(stored.arrays(NAME, Inputs)["columns"]) - len(self.columns)
         inputs = stored.fill(NAME, self.new(self.given, self.embedding, self.encoded, named))

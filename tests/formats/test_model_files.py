@@ -37,6 +37,15 @@ def test_a_model_goes_on_as_it_did(archive, name, tmp_path):
         np.testing.assert_allclose(found, then, atol=0.02)  # on any CPU
 
 
+@pytest.mark.parametrize("archive", FILES[:2], indirect=True)
+@pytest.mark.parametrize("name", ["narrow", "warming up"])
+def test_a_model_that_learned_its_numbers_unmended_keeps_them_so(archive, name, tmp_path):
+    model = learners.load(archive.extract(name, tmp_path))
+    model.partial_fit(np.exp(5 * np.random.default_rng(0).normal(size=(500, 4))))
+    model.save(tmp_path / "later")
+    assert not learners.load(tmp_path / "later")._feed.inputs.conditions["sampled"].any()
+
+
 @pytest.mark.parametrize("archive", ["models-1.zip"], indirect=True)
 def test_a_first_format_file_of_a_subclass_that_is_gone_opens_as_its_base(archive, tmp_path):
     version, meta, arrays = files.unpack(archive.read("subclass"))

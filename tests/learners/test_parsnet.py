@@ -74,6 +74,14 @@ def test_follows_moving_classes_after_the_labels_stop():
     assert batch_accuracy(ParsNet(random_state=0, use_unlabelled=False), X, y, labels, 250) < 0.8
 
 
+def test_clusters_stay_in_place_when_a_column_is_mended():
+    X, y = np.random.default_rng(0).normal(size=(200, 2)), np.arange(200) % 2
+    X[:, 0] += 1e6 + 8 * y
+    model = ParsNet(random_state=0).partial_fit(X[:7], y[:7]).partial_fit(X[7:])
+    low, high = model._engine.members["clusters"].shapes[0, :, 0]
+    assert -1.5 < low < 0 < high < 1.5
+
+
 def test_keeps_a_still_concept_after_the_labels_stop():
     X, y = checkerboard(60_000)
     model = ParsNet(random_state=0).partial_fit(X[:1000], y[:1000]).partial_fit(X[1000:])

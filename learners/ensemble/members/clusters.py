@@ -17,7 +17,7 @@ from learners.features.scaling import CLIP, Scaler
 from learners.kernels.arrays import Array, Floats, floats, record
 from learners.kernels.compiler import kernel
 from learners.kernels.vectors import copy, largest, softmax
-from learners.rows import UNLABELLED
+from learners.rows import UNLABELLED, Change
 from learners.storage.parts import require
 from learners.tokens import Tokens
 
@@ -74,6 +74,11 @@ class Clusters(_Clusters, Member):
     def maintain(self, context: Context) -> None:
         if paused_for(context, RESCALED):
             _reframe(self, context.scaler, context.clock[0].classes)
+
+    def convert(self, change: Change) -> None:
+        if (j := change.feature) is not None and (gain := self.frame[1, j]):
+            low, middle, high = change.convert(self.frame[0, j] + np.float32([-1, 0, 1]) / gain)
+            self.frame[:, j] = middle, 2 / (high - low) if high > low + 1e-30 else 0
 
     def overrules(self) -> bool:
         return bool(self.tally[0]["alone"])
