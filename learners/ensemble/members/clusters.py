@@ -77,7 +77,7 @@ class Clusters(_Clusters, Member):
 
     def convert(self, change: Change) -> None:
         if (j := change.feature) is not None and (gain := self.frame[1, j]):
-            low, middle, high = change.convert(self.frame[0, j] + np.float32([-1, 0, 1]) / gain)
+            low, middle, high = change.convert(self.frame[0, j] + np.array([-1, 0, 1], "f4") / gain)
             self.frame[:, j] = middle, 2 / (high - low) if high > low + 1e-30 else 0
 
     def overrules(self) -> bool:
