@@ -40,13 +40,14 @@ def run(state: State, rows: Rows, sampler: Array, start: int) -> tuple[int, bool
         winner, active = art.match(boxes, model, point)
 
         if model.labelled and (op in (EVENT, PREDICT) or target != UNLABELLED):
-            _consult(boxes, net, model, winner)
+            nearest = art.nearest(boxes, model) if winner == NO_NODE else winner
+            _consult(boxes, net, model, nearest)
             if target == UNLABELLED:
                 inference.vote(net, model, rows.proba[i])
             else:
                 inference.judge(net, model, target)
                 if winner == NO_NODE:
-                    graph.doubt(net, model, art.nearest(boxes, model), target)
+                    graph.doubt(net, model, nearest, target)
         if op == PREDICT:
             continue
 
@@ -110,9 +111,9 @@ def vacate(net: Graph, index: int) -> int:
 
 
 @kernel
-def _consult(boxes: Boxes, net: Graph, model: Record, winner: int) -> None:
-    """Listen at the winner, else at the nearest node, else at the nearest one with a label."""
-    inference.listen(net, model, art.nearest(boxes, model) if winner == NO_NODE else winner)
+def _consult(boxes: Boxes, net: Graph, model: Record, nearest: int) -> None:
+    """Listen at the winner or the nearest node, else at the nearest one with a label."""
+    inference.listen(net, model, nearest)
     heard = net.scratch
     if inference.total(heard[0], model, LASTING) < UNHEARD:
         node = art.nearest_labelled(boxes, model, net.labelled)

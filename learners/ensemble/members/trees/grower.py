@@ -78,7 +78,7 @@ def grower_of(rows: Floats, features: Array, seed: int) -> Iterator[Grower | Non
 
 
 def _call(name: str, *arguments: Any) -> None:
-    if _library()[f"LGBM_{name}"](*arguments):
+    if getattr(_library(), f"LGBM_{name}")(*arguments):
         raise RuntimeError(f"LightGBM: {_library().LGBM_GetLastError().decode()}")
 
 
