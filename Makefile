@@ -9,7 +9,7 @@ FOUND := $(shell for folder in . /; do for name in $(PYTHON); do \
 	(cd $$folder && $$name -c '$(WHERE)' 2> /dev/null) && exit; done; done)
 OURS := $(shell grep -sFx 'executable = $(FOUND)' .venv/pyvenv.cfg)
 
-.PHONY: demo test test-bounds lint another-python
+.PHONY: demo test test-bounds soak lint another-python
 
 demo: .venv/.product .venv/.kernels
 	$(BIN)/weakstream demo
@@ -21,6 +21,9 @@ test: .venv/.dev .venv/.kernels
 test-bounds: .venv/.dev
 	cache=$$(mktemp -d) && trap 'rm -r "$$cache"' EXIT && \
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$$cache $(BIN)/pytest tests/learners tests/stages tests/formats
+
+soak: .venv/.dev .venv/.kernels
+	$(BIN)/python -m tests.faults.harness --faults 200 --events 2000000
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

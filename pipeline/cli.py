@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from pipeline import commands, process
-from pipeline.errors import Outage, Refusal
+from pipeline.errors import ERRORS
 
 
 class Commands(click.Group):
@@ -40,7 +40,7 @@ class Commands(click.Group):
         except click.BadParameter as error:
             error.ctx = None  # no usage text around the cause
             raise
-        except (Refusal, Outage, ValueError, OSError) as error:
+        except ERRORS as error:
             raise click.ClickException(" ".join(str(error).splitlines())) from error
 
 

@@ -7,3 +7,7 @@ class Refusal(Exception):
 
 class Outage(Exception):
     """A service that reading the input needs is down. The worker reads the same input again."""
+
+
+ERRORS = Refusal, Outage, ValueError, OSError
+"""Those that a command reports in one line."""

@@ -1,6 +1,7 @@
 """Fixed limits on input. Within them, every record that we write fits Kafka's default 1 MB."""
 
 MAX_RECORD_BYTES = 1024 * 1024
+MAX_BATCH_BYTES = 64 * 1024 * 1024  # of a compressed batch, once it is unpacked
 MAX_FEATURES = 16_384
 MAX_ID_BYTES = 1024
 MAX_NAME_BYTES = 200  # of a stream, or of a class

@@ -3,7 +3,9 @@
 import gc
 import logging
 import os
+import select
 import signal
+import socket
 import threading
 from collections.abc import Callable
 
@@ -26,16 +28,21 @@ def calm_the_collector() -> None:
 def on_stop_signal(stop: Callable[[], None]) -> None:
     """Calls `stop` on Ctrl-C or SIGTERM. A second signal, or a stop that hangs, ends the process.
 
-    That is safe: whatever was not committed is done again by the next worker.
+    That is safe: whatever was not committed is done again by the next worker. A thread listens,
+    since Python runs no handler while its main thread is stuck in a library.
     """
+    signals, wakeup = socket.socketpair()
 
-    def handle(number: int, frame: object) -> None:
-        for each in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(each, signal.SIG_DFL)
-        watchdog = threading.Timer(GRACE_SECONDS, os._exit, [1])
-        watchdog.daemon = True
-        watchdog.start()
-        stop()
+    def listen() -> None:
+        with signals, wakeup:
+            signals.recv(1)
+            stop()
+            if not select.select([signals], [], [], GRACE_SECONDS)[0]:
+                os.write(2, b"Gave up on a clean stop; what was not committed will be done again\n")
+            os._exit(1)
 
+    wakeup.setblocking(False)
+    signal.set_wakeup_fd(wakeup.fileno())
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, handle)
+        signal.signal(number, lambda *ignored: None)
+    threading.Thread(target=listen, daemon=True).start()

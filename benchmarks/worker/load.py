@@ -12,7 +12,7 @@ import psutil
 import pyarrow as pa
 from confluent_kafka import Consumer, TopicPartition
 
-from pipeline.kafka.clients import QUIET
+from pipeline.kafka.connection import QUIET
 from schemas import Record
 from tests.support.deployment import WEAKSTREAM, Deployment
 

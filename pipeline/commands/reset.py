@@ -10,11 +10,13 @@ from pipeline.commands._options import config_option
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 def command(config: Path | None, yes: bool) -> None:
     """Delete a stopped pipeline's models and progress."""
+    from pipeline.kafka import claim
     from pipeline.kafka.group import RESET, Group
     from pipeline.settings import Settings
 
     settings = Settings.load(config)
     group = Group(settings)
+    claim.check(group.admin, settings)
     group.refuse_if_running()
     click.echo(
         f"This deletes every model, open query and waiting event of {settings.name}, with the "

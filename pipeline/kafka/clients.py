@@ -1,6 +1,6 @@
 """Kafka clients, configured in one place."""
 
-import re
+import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -9,21 +9,15 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Produ
 from confluent_kafka.admin import AdminClient
 
 from pipeline.errors import Refusal
+from pipeline.kafka.connection import librdkafka_options, why_unreachable
 from pipeline.settings import Kafka, Settings
 
 TIMEOUT = 8.0  # seconds for one request
 TRANSACTION_TIMEOUT = 30  # seconds, after which the broker aborts one
 type Partition = tuple[str, int]
-MENDS = {  # by what librdkafka's message holds; its codes do not tell these apart
-    "certificate verify failed": "kafka.ca_file, and that the broker's name is in its certificate",
-    "SSL alert": "kafka.cert_file: the broker wants a certificate that it trusts",
-    "SASL authentication error": "kafka.username, its password and kafka.mechanism",
-    "SASL mechanism": "kafka.mechanism",
-}
-
-# librdkafka logs every retry, and errors that matter reach the caller as exceptions. A Python
-# `logger` is no way to quieten it: one called after a fatal error turns that into a SystemError.
-QUIET = {"log_level": 0}
+STALLED = 90  # seconds with no record; an open transaction holds readers up for 60 by default
+FETCH_BYTES = 2**18  # librdkafka unpacks all that it fetches at once, so it is asked for little
+BATCH_BYTES = 1_000_000  # under the limit that topics have by default
 
 
 class Raw(NamedTuple):
@@ -37,55 +31,21 @@ class Raw(NamedTuple):
     headers: Sequence[tuple[str, bytes | None]]
 
 
-def options(settings: Settings) -> dict[str, Any]:
-    """What every confluent-kafka client needs to reach the cluster."""
-    return {
-        "bootstrap.servers": settings.kafka.bootstrap,
-        **QUIET,
-        "enable.metrics.push": False,
-        "socket.nagle.disable": True,
-        "reconnect.backoff.max.ms": 1000,
-    } | _security(settings.kafka)
-
-
-def _security(kafka: Kafka) -> dict[str, Any]:
-    found: dict[str, Any] = {"security.protocol": kafka.protocol}
-    if kafka.protocol.endswith("SSL"):
-        kafka.tls_context()  # for its message, if a file is wrong
-        found["ssl.endpoint.identification.algorithm"] = (
-            "https" if kafka.verify_hostname else "none"
-        )
-        if kafka.ca_file:
-            found["ssl.ca.location"] = str(kafka.ca_file)
-        if kafka.cert_file:
-            found["ssl.certificate.location"] = str(kafka.cert_file)
-            found["ssl.key.location"] = str(kafka.key_file)
-            found["ssl.key.password"] = kafka.key_secret()
-    if kafka.username:
-        found["sasl.mechanism"] = kafka.mechanism
-        found["sasl.username"], found["sasl.password"] = kafka.username, kafka.secret()
-    return found
-
-
-def aiokafka_options(settings: Settings) -> dict[str, Any]:
-    """The same as `options` for aiokafka, which Faust consumes with."""
-    kafka = settings.kafka
-    hosts = [host.strip() for host in kafka.bootstrap.split(",")]
-    found: dict[str, Any] = {"bootstrap_servers": hosts, "security_protocol": kafka.protocol}
-    if kafka.protocol.endswith("SSL"):
-        found["ssl_context"] = kafka.tls_context()
-        found["ssl_context"].check_hostname = kafka.verify_hostname
-    if kafka.username:
-        found["sasl_mechanism"] = kafka.mechanism
-        found["sasl_plain_username"], found["sasl_plain_password"] = kafka.username, kafka.secret()
-    return found
+def _client[C](kind: Callable[[dict[str, Any]], C], kafka: Kafka, ours: Mapping[str, Any]) -> C:
+    try:
+        return kind(librdkafka_options(kafka) | dict(ours) | kafka.properties)
+    except (KafkaException, TypeError) as error:
+        if not kafka.properties:
+            raise
+        cause = error.args[0].str() if isinstance(error, KafkaException) else error
+        raise Refusal(f"librdkafka refuses its settings: {cause}; check kafka.properties") from None
 
 
 def admin(settings: Settings) -> AdminClient:
     """An admin client that has reached the cluster."""
     errors: list[KafkaError] = []
-    listening: dict[str, Any] = {"error_cb": errors.append}
-    client = AdminClient(options(settings) | listening)
+    ours = {"error_cb": errors.append, "socket.timeout.ms": int(TIMEOUT * 1000)}
+    client = _client(AdminClient, settings.kafka, ours)
     for timeout in (1, TIMEOUT):  # a refused login is not tried for long: it may lock the account
         try:
             client.list_topics(timeout=timeout)
@@ -95,29 +55,29 @@ def admin(settings: Settings) -> AdminClient:
             client.poll(0)  # the request says only that it failed; the callback says why
         if any(error.code() == KafkaError._AUTHENTICATION for error in errors):
             break
-    raise Refusal(_why_unreachable(settings.kafka, errors))
-
-
-def _why_unreachable(kafka: Kafka, errors: list[KafkaError]) -> str:
-    told = [error.str() for error in errors if error.code() != KafkaError._ALL_BROKERS_DOWN]
-    known = ((text, mend) for sign, mend in MENDS.items() for text in told if sign in text)
-    cause, mend = next(known, (told[-1], "the address, and whether it needs kafka.tls or a login"))
-    cause = re.sub(r"^\S+://\S+: |\(after \d+ms.*", "", " ".join(cause.split())).strip()
-    where = f"{kafka.bootstrap} (kafka.bootstrap) by {kafka.protocol}"
-    return f"cannot reach Kafka at {where}: {cause}; check {mend}"
+    raise Refusal(why_unreachable(settings.kafka, errors))
 
 
 def producer(settings: Settings, more: Mapping[str, Any] | None = None) -> Producer:
     """A producer that neither repeats nor reorders records."""
-    return Producer(options(settings) | {"enable.idempotence": True} | dict(more or {}))
+    ours = {
+        "enable.idempotence": True,
+        "compression.type": "lz4",
+        "partitioner": "murmur2_random",  # as Java's clients do
+    }
+    return _client(Producer, settings.kafka, ours | dict(more or {}))
 
 
-def transactional_producer(settings: Settings, name: str) -> Producer:
+def transactional_producer(
+    settings: Settings, name: str, batch_bytes: int = BATCH_BYTES
+) -> Producer:
     """It fences any earlier one of this name."""
     tuning = {
         "transactional.id": name,
         "transaction.timeout.ms": TRANSACTION_TIMEOUT * 1000,
-        "queue.buffering.max.messages": 0,  # a cycle's size is bounded by its fetch
+        "socket.timeout.ms": int(TIMEOUT * 1000),  # so that a frozen broker is soon given up
+        "request.timeout.ms": int(TIMEOUT * 1000),
+        "queue.buffering.max.messages": 0,  # the runner bounds a cycle's size
         "queue.buffering.max.kbytes": 2**31 - 1,
         "linger.ms": 2,
         # With room for another request, librdkafka spins while a partition awaits its last.
@@ -127,7 +87,7 @@ def transactional_producer(settings: Settings, name: str) -> Producer:
         # Bootstrapping again drops requests in flight. A new producer follows any error.
         "metadata.recovery.strategy": "none",
         "batch.num.messages": 100_000,
-        "partitioner": "murmur2_random",  # as Java's clients do
+        "batch.size": batch_bytes,
     }
     made = producer(settings, tuning)
     made.init_transactions(TIMEOUT)
@@ -144,8 +104,11 @@ def consumer(settings: Settings, more: Mapping[str, Any] | None = None) -> Consu
         "fetch.wait.max.ms": 100,
         "fetch.queue.backoff.ms": 10,
         "queued.max.messages.kbytes": 32 * 1024,
+        "socket.timeout.ms": int(TIMEOUT * 1000),
+        # A larger batch still comes, by itself.
+        **dict.fromkeys(("fetch.max.bytes", "message.max.bytes"), FETCH_BYTES),
     }
-    return Consumer(options(settings) | reading | dict(more or {}))
+    return _client(Consumer, settings.kafka, reading | dict(more or {}))
 
 
 def partitions(client: AdminClient, topic: str) -> list[Partition]:
@@ -168,6 +131,7 @@ def read(
     settings: Settings,
     offsets: Mapping[Partition, range],
     check: Callable[[], None] = lambda: None,
+    isolation: str = "read_committed",
 ) -> Generator[Message]:
     """The committed records at these offsets, waiting for transactions that are open among them.
 
@@ -176,12 +140,18 @@ def read(
     ends = {partition: span.stop for partition, span in offsets.items() if span}
     if not ends:
         return
-    strict = {"enable.partition.eof": True, "auto.offset.reset": "error"}
+    strict = {
+        "enable.partition.eof": True,
+        "auto.offset.reset": "error",
+        "isolation.level": isolation,
+    }
     with closing(consumer(settings, strict)) as client:
         client.assign([TopicPartition(*partition, offsets[partition].start) for partition in ends])
+        heard_at = time.monotonic()
         while ends:
             check()
-            for message in consume(client, 500, 0.05):
+            messages = consume(client, 500, 0.05)
+            for message in messages:
                 error = message.error()
                 if error and error.code() != KafkaError._PARTITION_EOF:
                     raise KafkaException(error)
@@ -194,6 +164,14 @@ def read(
                 if offset + (not error) >= end:
                     del ends[partition]
                     client.pause([TopicPartition(*partition)])
+            if any(not message.error() for message in messages):
+                heard_at = time.monotonic()
+            elif ends and time.monotonic() - heard_at > STALLED:
+                topic, number = min(ends)
+                raise TimeoutError(
+                    f"{topic}, partition {number}, has stalled: its brokers are down, or a "
+                    "transaction stays open there; `kafka-transactions.sh find-hanging` tells"
+                )
 
 
 def follow(settings: Settings, starts: Mapping[Partition, int]) -> Iterator[list[Message]]:

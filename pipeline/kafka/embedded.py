@@ -9,8 +9,8 @@ from typing import Any
 
 from confluent_kafka import Producer
 
-from pipeline.kafka import clients
 from pipeline.kafka.clients import TIMEOUT, Partition
+from pipeline.kafka.connection import QUIET
 from pipeline.kafka.group import Group
 from pipeline.settings import ROLES, Settings
 
@@ -19,15 +19,18 @@ class EmbeddedGroup(Group):
     """Starts the broker on loopback. Use `settings`, which point at it."""
 
     def __init__(self, settings: Settings) -> None:
-        self._host = Producer({"test.mock.num.brokers": 1, **clients.QUIET})
+        self._host = Producer({"test.mock.num.brokers": 1, **QUIET})
         [broker] = self._host.list_topics(timeout=TIMEOUT).brokers.values()
         kafka = type(settings.kafka)(bootstrap=f"{broker.host}:{broker.port}")
         super().__init__(replace(settings, kafka=kafka))
         for role in ROLES:
             self._host.list_topics(settings.topic(role), TIMEOUT)  # asking creates it
 
-    def prepare(self) -> None:
-        pass
+    def topic_ids(self, roles: Collection[str] = ()) -> dict[str, str]:
+        return {}
+
+    def size_limits(self) -> dict[str, int]:
+        return {}
 
     def consumer_options(self) -> dict[str, Any]:
         # Its transaction markers have no checksum, and new records do not end a waiting fetch.

@@ -12,6 +12,7 @@ from confluent_kafka.admin import AclOperation, NewTopic
 from pipeline.errors import Refusal
 from pipeline.kafka import clients, topics
 from pipeline.kafka.clients import TIMEOUT, Raw
+from pipeline.kafka.group import Group
 from pipeline.kafka.refusals import trying_to
 from pipeline.settings import INPUTS, INTERNAL, OUTPUTS, ROLES, Settings
 
@@ -37,7 +38,8 @@ class Cluster:
     """Nothing here writes a record, makes a topic or moves an offset."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._admin = settings, clients.admin(settings)
+        self.group = Group(settings)
+        self._settings, self._admin = settings, self.group.admin
         found = self._admin.list_topics(timeout=TIMEOUT)
         self.brokers, self._topics = len(found.brokers), found.topics
 
@@ -53,13 +55,8 @@ class Cluster:
     def retention(self, role: str) -> tuple[int | None, bool]:
         """How many milliseconds a topic keeps records, if not for ever, and if it is compacted."""
         found = topics.configuration(self._admin, self._settings.topic(role))
-        policy, keeps = found["cleanup.policy"], int(found["retention.ms"])
+        policy, keeps = found.get("cleanup.policy", "delete"), int(found.get("retention.ms", -1))
         return keeps if keeps >= 0 and "delete" in policy else None, "compact" in policy
-
-    def internal_faults(self) -> Iterator[str]:
-        if all(map(self.has, INTERNAL)):
-            replicas = self._settings.kafka.replication or min(3, self.brokers)
-            yield from topics.faults(self._admin, self._settings, replicas)
 
     def sample_input(self, role: str) -> Sample:
         """Labels are few and late, so the newest of them reach back to events of every age."""
@@ -87,17 +84,9 @@ class Cluster:
         return Sample(records, whole)
 
     def missing_rights(self) -> Iterator[str]:
-        """Each ACL that a worker needs, and this user lacks."""
+        """Each ACL on topics and transactions that a worker needs, and this user lacks."""
         yield from self._missing_on_topics()
         name = self._settings.name
-        described = self._admin.describe_consumer_groups(
-            [name], include_authorized_operations=True, request_timeout=TIMEOUT
-        )[name]
-        if error := described.exception():
-            if error.args[0].code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
-                yield f"Read on the group {name}"
-        elif _lacks(described.result().authorized_operations, "Read"):
-            yield f"Read on the group {name}"
         unused = f"{name}-{uuid4().hex[:12]}"
         try:
             clients.transactional_producer(self._settings, unused)

@@ -6,7 +6,7 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException
 
 from pipeline.errors import Refusal
-from pipeline.kafka import clients
+from pipeline.kafka import clients, topics
 from pipeline.records import formats
 from pipeline.settings import Settings
 
@@ -21,7 +21,7 @@ class Outbox:
         self._codec = formats.codec(settings, role)
         tuning = {
             "message.timeout.ms": PATIENCE,
-            "partitioner": "murmur2_random",
+            "batch.size": topics.MODEST_BATCH,
             "queue.buffering.max.messages": 0,
         }
         self._producer = clients.producer(settings, tuning)

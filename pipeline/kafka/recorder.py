@@ -1,6 +1,5 @@
 """Reads topics for a recording. It joins no group, so it moves nobody's offsets."""
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -15,8 +14,6 @@ from pipeline.kafka.refusals import trying_to
 from pipeline.kafka.topics import FIRST_LEARN_STATE, partition_counts
 from pipeline.recording.file import Recorded, Track
 from pipeline.settings import INPUTS, Settings
-
-PATIENCE = 90  # seconds with no record; an open transaction holds readers up for 60 by default
 
 type Tracks = Iterator[tuple[Track, range, Iterator[Recorded]]]
 
@@ -84,20 +81,17 @@ class Recorder:
 
     def _records(self, partition: Partition, offsets: range) -> Iterator[Recorded]:
         where = f"{partition[0]}, partition {partition[1]}"
-        count, heard, heard_at = 0, 0, time.monotonic()
+        count = told = 0
 
-        def check() -> None:
-            nonlocal heard, heard_at
-            if count > heard:
-                self._advance(count - heard)
-                heard, heard_at = count, time.monotonic()
-            elif time.monotonic() - heard_at > PATIENCE:
-                raise Refusal(f"{where} has stalled: a broker is down, or a transaction stays open")
+        def tell() -> None:
+            nonlocal told
+            self._advance(count - told)
+            told = count
 
         with trying_to(f"read {where}"):
-            for message in clients.read(self._settings, {partition: offsets}, check):
+            for message in clients.read(self._settings, {partition: offsets}, tell):
                 count += 1
                 headers: Any = message.headers() or []
                 offset, stamp = message.offset() or 0, message.timestamp()[1]
                 yield Recorded(offset, stamp, message.key(), message.value(), headers)
-        self._advance(count - heard)
+        tell()

@@ -7,7 +7,7 @@ from confluent_kafka import KafkaError, Message, Producer
 
 from pipeline.console import counting
 from pipeline.errors import Refusal
-from pipeline.kafka import clients, topics
+from pipeline.kafka import clients, creation, topics
 from pipeline.kafka.refusals import trying_to
 from pipeline.settings import Settings
 
@@ -26,8 +26,9 @@ def send(
     """Returns how many records each role got, once Kafka has all. `total` is the first role's."""
     admin = clients.admin(settings)
     if not topics.partition_counts(admin, settings).keys() >= set(roles):
-        topics.create(admin, settings)
+        creation.create(admin, settings)
     partitions = topics.partition_counts(admin, settings)
+    limits = topics.size_limits(admin, names := [settings.topic(role) for role in roles])
 
     def fail(error: KafkaError | None, message: Message) -> None:
         if error:
@@ -39,7 +40,7 @@ def send(
         "message.timeout.ms": PATIENCE,
         "message.max.bytes": 10**9,  # the topic's limit decides
         "queue.buffering.max.kbytes": 64 * 1024,
-        "partitioner": "murmur2_random",
+        "batch.size": topics.batch_bytes(limits.get(name, topics.MODEST_BATCH) for name in names),
     }
     producer, sent = clients.producer(settings, tuning), dict.fromkeys(roles, 0)
     with trying_to("write to Kafka"), counting("Records", total) as advance:

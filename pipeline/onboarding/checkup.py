@@ -6,12 +6,14 @@ from functools import partial
 import pyarrow as pa
 
 import learners
-from pipeline.errors import Refusal
+from pipeline.errors import ERRORS, Refusal
 from pipeline.kafka.inspection import Cluster
+from pipeline.kafka.refusals import trying_to
 from pipeline.onboarding import content
 from pipeline.onboarding.content import Finding
 from pipeline.onboarding.dry_run import admitted
 from pipeline.records import formats
+from pipeline.runtime import preflight
 from pipeline.settings import DAY, INPUTS, OUTPUTS, Settings, roughly, spelled
 from schemas import Record
 
@@ -19,14 +21,18 @@ from schemas import Record
 def findings(settings: Settings) -> Iterator[Finding]:
     try:
         cluster = Cluster(settings)
-    except Refusal as refusal:
-        yield _refused("connection", refusal)
+    except ERRORS as error:
+        yield _refused("connection", error)
         return
     kafka = settings.kafka
     yield Finding(
         "connection", "ok", f"{cluster.brokers} broker(s) at {kafka.bootstrap}, by {kafka.protocol}"
     )
-    yield from Checkup(settings, cluster).findings()
+    said = set()
+    for finding in Checkup(settings, cluster).findings():
+        if finding.status != "failed" or finding.found not in said:  # one fault may fail several
+            said.add(finding.found)
+            yield finding
 
 
 class Checkup:
@@ -41,6 +47,7 @@ class Checkup:
             "text model": self._text_model,
             "rights": self._rights,
             "topics": self._topics,
+            "start": self._start,
             "retention": self._retention,
             **{role: partial(self._decoding, role) for role in INPUTS},
             "columns": self._columns,
@@ -49,8 +56,8 @@ class Checkup:
         for name, check in checks.items():
             try:
                 yield from check()
-            except Refusal as refusal:
-                yield _refused(name, refusal)
+            except ERRORS as error:
+                yield _refused(name, error)
 
     def _registry(self) -> Iterator[Finding]:
         if url := self._settings.registry.url:
@@ -71,11 +78,11 @@ class Checkup:
             found = f"this user lacks {len(missing)} of the ACLs that a worker needs"
             yield Finding("rights", "failed", found, "grant " + "; ".join(missing))
         else:
-            yield Finding("rights", "ok", "the topics, the group and transactions are allowed")
+            yield Finding("rights", "ok", "the topics and transactions are allowed")
 
     def _topics(self) -> Iterator[Finding]:
         yield from list(self._topic_faults()) or [
-            Finding("topics", "ok", "the inputs exist, and the pipeline's own are sound or free")
+            Finding("topics", "ok", "the inputs exist, and the outputs hold nobody else's records")
         ]
 
     def _topic_faults(self) -> Iterator[Finding]:
@@ -88,8 +95,6 @@ class Checkup:
             else:
                 mend = f"correct topics.{role}, or let `weakstream run` create it"
                 yield Finding("topics", "warning", cluster.absence(role), mend)
-        for fault in cluster.internal_faults():
-            yield Finding("topics", "failed", fault, "alter the topic, or use another name")
         for role in filter(cluster.has, OUTPUTS):
             try:
                 records = cluster.sample(role, 20).records
@@ -98,6 +103,17 @@ class Checkup:
             if records and not len(formats.reader(settings, role)(records).batch):
                 found = f"{settings.topic(role)} holds records that are not Weakstream's {role}"
                 yield Finding("topics", "failed", found, f"set topics.{role} to a new name")
+
+    def _start(self) -> Iterator[Finding]:
+        """What `weakstream run` would refuse."""
+        failures = []
+        for name, check in preflight.dry_run(self._cluster.group):
+            try:
+                with trying_to("ask Kafka"):
+                    check()
+            except ERRORS as error:
+                failures.append(_refused(name, error))
+        yield from failures or [Finding("start", "ok", "a worker would accept these settings")]
 
     def _retention(self) -> Iterator[Finding]:
         expiry = self._settings.queries.expiry
@@ -151,6 +167,6 @@ class Checkup:
             yield content.join(self._settings, events, labels, self._saw_all)
 
 
-def _refused(check: str, refusal: Refusal) -> Finding:
-    found, _, mend = str(refusal).rpartition("; ")
-    return Finding(check, "failed", found or mend, mend if found else "see docs/security.md")
+def _refused(check: str, error: Exception) -> Finding:
+    found, _, mend = str(error).rpartition("; ")
+    return Finding(check, "failed", found or mend, mend if found else "see docs/settings.md")

@@ -161,7 +161,8 @@ def toml(value: Any) -> str:
     ["a\\nb", 1, true]
     """
     if isinstance(value, dict):
-        return f"{{ {', '.join(f'{key} = {toml(item)}' for key, item in value.items())} }}"
+        keys = {key: key if key.isidentifier() and key.isascii() else toml(key) for key in value}
+        return f"{{ {', '.join(f'{keys[key]} = {toml(item)}' for key, item in value.items())} }}"
     if isinstance(value, list | tuple):
         items = [toml(item) for item in value]
         if len(line := f"[{', '.join(items)}]") <= WIDTH:

@@ -46,8 +46,14 @@ def codec(settings: Settings, role: str) -> Codec:
     """
     if role not in REGISTERED or not _framed(settings):
         return _codec(settings, role, None)
-    subjects = tuple(f"{settings.topic(each)}-value" for each in REGISTERED)
-    return _codec(settings, role, _schema_ids(settings.registry, subjects)[role])
+    return _codec(settings, role, _schema_ids(settings.registry, _subjects(settings))[role])
+
+
+def check_subjects(settings: Settings) -> None:
+    """Refuses what making a codec would, and registers nothing."""
+    if _framed(settings):
+        for role, subject in zip(REGISTERED, _subjects(settings), strict=True):
+            registry(settings.registry).check(subject, RECORDS[role].avsc)
 
 
 def keys(role: str, records: pa.RecordBatch) -> list[str]:
@@ -70,6 +76,10 @@ def registry(access: Registry) -> RegistryClient:
     from pipeline.records.registry import Registry as RegistryClient  # only now a Kafka client
 
     return RegistryClient(access)
+
+
+def _subjects(settings: Settings) -> tuple[str, ...]:
+    return tuple(f"{settings.topic(role)}-value" for role in REGISTERED)
 
 
 def _framed(settings: Settings) -> bool:

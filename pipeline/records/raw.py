@@ -1,7 +1,7 @@
 """What a reader is given."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 
 class RawRecord(Protocol):
@@ -17,3 +17,11 @@ class RawRecord(Protocol):
     def value(self) -> bytes: ...
     @property
     def headers(self) -> Sequence[tuple[str, bytes | None]]: ...
+
+
+class Unread(NamedTuple):
+    """Stands for a batch of records that was refused before it was unpacked."""
+
+    offset: int
+    cause: str
+    value: None = None

@@ -17,7 +17,7 @@ ASK_AGAIN = 5.0  # seconds for which an unknown id is taken to be unknown
 MAX_UNKNOWN = 10_000
 MAX_REFERENCES = 200
 # The registry's own codes. Any other 404 may be a wrong address, which says nothing of a record.
-NO_SUBJECT, NO_SCHEMA = 40401, 40403
+NO_SUBJECT, NO_VERSION, NO_SCHEMA = 40401, 40402, 40403
 INCOMPATIBLE = 409
 
 
@@ -50,26 +50,42 @@ class Registry:
         """A schema that is already there needs no right to write."""
         schema = Schema(avsc, "AVRO")
         with self._asking():
-            try:
-                if (found := self._client.lookup_schema(subject, schema).schema_id) is not None:
-                    return found
-            except SchemaRegistryError as error:
-                if error.error_code not in (NO_SUBJECT, NO_SCHEMA):
-                    raise
+            if (found := self._lookup(subject, schema)) is not None:
+                return found
             try:
                 return self._client.register_schema(subject, schema)
             except SchemaRegistryError as error:
                 if error.http_status_code != INCOMPATIBLE:
                     raise
-        raise Refusal(
-            f"the registry's subject {subject} holds a schema that ours is not compatible with; "
-            "give Weakstream a topic of its own under [topics]"
-        )
+        raise _incompatible(subject)
+
+    def check(self, subject: str, avsc: str) -> None:
+        """Refuses what `register` would, and registers nothing."""
+        schema = Schema(avsc, "AVRO")
+        with self._asking():
+            try:
+                if self._lookup(subject, schema) or self._client.test_compatibility(
+                    subject, schema
+                ):
+                    return
+            except SchemaRegistryError as error:
+                if error.error_code in (NO_SUBJECT, NO_VERSION):
+                    return
+                raise
+        raise _incompatible(subject)
 
     def reach(self) -> None:
         """Raises RegistryDown unless the registry answers us."""
         with self._asking():
             self._client.get_subjects(limit=1)
+
+    def _lookup(self, subject: str, schema: Schema) -> int | None:
+        try:
+            return self._client.lookup_schema(subject, schema).schema_id
+        except SchemaRegistryError as error:
+            if error.error_code not in (NO_SUBJECT, NO_SCHEMA):
+                raise
+            return None
 
     def _schema(self, schema_id: int) -> Schema:
         if time.monotonic() >= self._unknown.get(schema_id, 0):
@@ -115,6 +131,13 @@ class Registry:
             raise RegistryDown(
                 f"cannot use the Schema Registry at {self._url}: {cause}; check {mend}"
             ) from None
+
+
+def _incompatible(subject: str) -> Refusal:
+    return Refusal(
+        f"the registry's subject {subject} holds a schema that ours is not compatible with; "
+        "give Weakstream a topic of its own under [topics]"
+    )
 
 
 def _whole(schema: Schema) -> Schema:

@@ -108,6 +108,9 @@ class BatchConsumer(driver.Consumer):
     async def start_at(self, offsets: Mapping[Partition, int]) -> None:
         await self._thread.call_thread(fetching.start_at, self._thread._ensure_consumer(), offsets)
 
+    async def check_membership(self) -> None:
+        await self._thread.call_thread(fetching.check_membership, self._thread._ensure_consumer())
+
     async def fetch(self, wanted: Wanted) -> Fetch:
         consumer = self._thread._ensure_consumer()
         fetch: Fetch = await self._thread.call_thread(fetching.fetch, consumer, wanted)

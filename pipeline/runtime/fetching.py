@@ -1,6 +1,6 @@
 """One cycle's input from aiokafka: as fresh as it can be, and on a backlog as large as is useful.
 
-This is the only file that uses aiokafka's private parts, for which it has no public ones.
+Only this file and `unpacking` use the private parts of aiokafka's consumer.
 """
 
 import time
@@ -8,16 +8,17 @@ from collections.abc import Mapping, Set
 from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaConsumer
-from aiokafka.consumer.fetcher import PartitionRecords
-from aiokafka.errors import NoOffsetForPartitionError
+from aiokafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError
 
 from pipeline.kafka.clients import Partition
+from pipeline.runtime import unpacking
 
 FRESH_MS = 5000  # an older word on where a partition ends does not show that it is caught up
 HELD_WAIT_MS = 20
 TOP_UP_SECONDS = 0.005  # for one more request to a broker nearby
 VISIBLE_SECONDS = 0.015  # for a commit's markers to reach its partitions
 FULL_RECORDS, FULL_BYTES = 40_000, 6 * 2**20  # a cycle's work on a backlog, once decompressed
+MOST_FULL = 2  # times that; the rest of a fetch waits
 LEAST_SHARE, FIRST_SHARE, MOST_BYTES = 2**15, 2**18, 2**23  # asked of a partition, and in all
 
 OPTIONS = {
@@ -28,10 +29,6 @@ OPTIONS = {
     "fetch_max_bytes": MOST_BYTES,
     "fetch_max_wait_ms": 1000,
 }
-
-# The records that aiokafka parses have all that we read. Copying each into a `ConsumerRecord`
-# would take a tenth of a worker's time.
-PartitionRecords._consumer_record = lambda self, partition, record: record
 
 
 class Fetched(NamedTuple):
@@ -61,6 +58,11 @@ async def start_at(consumer: AIOKafkaConsumer, offsets: Mapping[Partition, int])
     for tp in consumer.assignment():
         consumer.seek(tp, offsets.get(tp, 0))
     _read_only(consumer, offsets.keys())
+
+
+async def check_membership(consumer: AIOKafkaConsumer) -> None:
+    """Raises what keeps us out of the group, which aiokafka tells only to one who fetches."""
+    consumer._coordinator.check_errors()
 
 
 async def fetch(consumer: AIOKafkaConsumer, wanted: Wanted) -> Fetch:
@@ -95,17 +97,29 @@ def _read_only(consumer: AIOKafkaConsumer, read: Set[Partition]) -> None:
 
 async def _gather(consumer: AIOKafkaConsumer, wanted: Wanted) -> dict[Partition, list[Any]]:
     """What aiokafka has prefetched is as old as the last cycle, so a little is topped up."""
-    found: dict[Partition, list[Any]] = await consumer.getmany()
+    unpacking.room.set(MOST_FULL * FULL_BYTES)
+    found = await _take(consumer, wanted, 0)
     unseen = set(wanted.awaited)
     patience = VISIBLE_SECONDS if unseen else TOP_UP_SECONDS if found else wanted.wait
     deadline = time.monotonic() + patience
     while _fullness(found) < 0.2 and (left := deadline - time.monotonic()) > 0:
-        for tp, records in (await consumer.getmany(timeout_ms=left * 1000)).items():
+        for tp, records in (await _take(consumer, wanted, left)).items():
             found.setdefault(tp, []).extend(records)
             unseen.discard(tp)
-        if not unseen:
+        if not unseen or unpacking.room.get() <= 0:
             break
     return found
+
+
+async def _take(consumer: AIOKafkaConsumer, wanted: Wanted, wait: float) -> dict[Partition, Any]:
+    try:
+        return dict(
+            await consumer.getmany(timeout_ms=wait * 1000, max_records=MOST_FULL * FULL_RECORDS)
+        )
+    except OffsetOutOfRangeError as error:
+        if wanted.read & error.args[0].keys():
+            raise
+        return {}  # a prefetch of a log that we have since relayed, and trimmed
 
 
 def _fullness(found: Mapping[Partition, list[Any]]) -> float:

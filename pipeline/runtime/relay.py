@@ -4,14 +4,12 @@ That spares an event two commits, and the worker reading back what it wrote. It 
 a log that no other worker writes, once everything older in it has been read.
 """
 
-from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from pipeline.kafka.clients import Partition
 from pipeline.runtime.fetching import Fetch, Fetched
-
-CYCLE_BYTES = 20_000_000  # handed over in one cycle, which bounds its transaction
 
 
 @dataclass
@@ -26,14 +24,13 @@ class Entry:
 class Relay:
     """Lasts for one assignment."""
 
-    def __init__(self, ends: Mapping[Partition, int]) -> None:
-        """`ends` are the end offsets of the logs that we alone write and read, last stage first."""
+    def __init__(self, topics: Sequence[str], ends: Mapping[Partition, int]) -> None:
+        """Takes the logs' topics, last stage first, and the ends of those that are ours alone."""
         self.logs: set[Partition] = set()
         """Those of them that are relayed."""
         self._newest = {log: Entry(b"", end - 1) for log, end in ends.items()}
         """The last record of each of the others, which must still be read from Kafka."""
-        self._waiting = {topic: deque[tuple[Partition, Entry]]() for topic, _ in ends}
-        self._allowance = CYCLE_BYTES
+        self._waiting = {topic: dict[Partition, list[Any]]() for topic in topics}
 
     @property
     def catching_up(self) -> bool:
@@ -51,19 +48,18 @@ class Relay:
 
     def write(self, log: Partition, entry: Entry) -> None:
         if log in self.logs:
-            self._waiting[log[0]].append((log, entry))
+            self._waiting[log[0]].setdefault(log, []).append(entry)
         elif log in self._newest:
             self._newest[log] = entry
 
-    def take(self) -> Fetch:
-        """The oldest records of the last stage that has any, while this cycle has room."""
-        taken: dict[Partition, Fetched] = {}
-        waiting = next(filter(None, self._waiting.values()), None)
-        while waiting and self._allowance > 0:
-            log, entry = waiting.popleft()
-            taken.setdefault(log, Fetched([], 0, 0)).records.append(entry)
-            self._allowance -= len(entry.value)
-        return taken
+    def put_back(self, log: Partition, records: list[Any]) -> None:
+        """Keeps records that a cycle had no room for, whether they were relayed or fetched."""
+        waiting = self._waiting[log[0]]
+        waiting[log] = records + waiting.get(log, [])
 
-    def end_cycle(self) -> None:
-        self._allowance = CYCLE_BYTES
+    def take(self) -> Fetch:
+        """All that waits for the last stage that has any."""
+        waiting = next(filter(None, self._waiting.values()), {})
+        taken = {log: Fetched(records, 0, 0) for log, records in waiting.items()}
+        waiting.clear()
+        return taken

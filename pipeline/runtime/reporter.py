@@ -14,6 +14,7 @@ from schemas import Record
 
 INTERVAL = 1.0  # seconds between metrics, unless they are costly
 MAX_SHARE = 0.01  # of a worker's time
+MOST_MODELS = 1000  # of one task in one report
 IDLE_INTERVAL = 10.0  # seconds between a worker's own records when nothing else has changed
 
 type Phase = Literal["starting", "recovering", "running", "stopping"]
@@ -50,7 +51,8 @@ class Reporter:
         started = time.monotonic()
         if started < self._next_at and not final:
             return None
-        metrics = [m for task in tasks for m in task.metrics() if self._is_new(m)]
+        most = None if final else MOST_MODELS
+        metrics = [m for task in tasks for m in task.metrics(most) if self._is_new(m)]
         batch = None
         if metrics or started - self._sent_at >= IDLE_INTERVAL:
             stamp = {"timestamp": now_ms()}
@@ -60,6 +62,8 @@ class Reporter:
         return batch
 
     def _is_new(self, metric: dict[str, Any]) -> bool:
+        if metric["source"] == "learn":  # which says only what is new, and may be of many
+            return True
         key = metric["source"], metric["name"]
         last, self._sent[key] = self._sent.get(key), metric
         return metric != last

@@ -2,33 +2,35 @@
 
 import gc
 import time
-from collections.abc import Callable, Collection, Mapping
-from itertools import starmap
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from uuid import uuid4
-
-import pyarrow as pa
 
 from pipeline.clock import now_ms
 from pipeline.errors import Refusal
-from pipeline.kafka import clients
+from pipeline.kafka import clients, topics
 from pipeline.kafka.clients import Partition
 from pipeline.kafka.group import Group
 from pipeline.records import formats
 from pipeline.runtime.fetching import Fetch
-from pipeline.runtime.recovery import recover
+from pipeline.runtime.housekeeping import Housekeeper
+from pipeline.runtime.outbound import Outbound
+from pipeline.runtime.recovery import Known, recover
 from pipeline.runtime.relay import Entry, Relay
 from pipeline.runtime.reporter import Reporter
 from pipeline.runtime.tasks import SourceTask, StageTask, Task
 from pipeline.runtime.transactions import Membership, Transactions, Write
-from pipeline.settings import INPUTS, OUTPUTS, ROLES
-from pipeline.stages import initial_model
+from pipeline.settings import OUTPUTS, READ, ROLES
+from pipeline.stages import store
 from pipeline.stages.batch import Batch, Output
 from pipeline.stages.intake import Intake, Read
 from pipeline.stages.join.clock import IDLE
+from pipeline.stages.learn import Memory
 
 HEARTBEAT = IDLE / 1000  # seconds between reports on sources that are silent
 MAX_REPLAY = 3.0  # seconds of work that a recovery of this whole worker may have to replay
 REPLAY_PER_COST = 10  # a checkpoint must save this many times what it costs
+CHECKPOINT_BYTES = 32_000_000  # in one transaction; a larger checkpoint takes several
+FINISH_SECONDS = 8.0
 
 
 class Abandoned(Exception):
@@ -40,16 +42,15 @@ class Runner:
 
     def __init__(self, group: Group) -> None:
         self._group, self._settings = group, group.settings
-        initial_model.given(self._settings)  # refuses a wrong model or encoder before joining
         self.id = f"{self._settings.name}-{uuid4().hex[:12]}"
         self.reporter = Reporter(self.id)
         self._transactions = Transactions(self._settings, self.id)
         self._codecs = {role: formats.codec(self._settings, role) for role in OUTPUTS}
         self._tasks: dict[Partition, Task] = {}
         self._membership = Membership(self._settings.name, -1, "")
-        self._records: dict[str, list[pa.RecordBatch]] = {}
-        self._entries: list[tuple[Partition, Entry]] = []
-        self.relay = Relay({})
+        self._memory, self._housekeeper = Memory(self._settings), Housekeeper(group)
+        self._outbound, self._cut_short = Outbound(), False
+        self.relay = Relay((), {})
         self._caught_up: list[bool] = []
         self._reported_at = 0.0
         self.just_written: set[Partition] = set()
@@ -66,24 +67,35 @@ class Runner:
         self._membership, self._caught_up = membership, []
         del kept
 
-        self._transactions.open()
-        counts = self._group.partition_counts()
+        counts, limits = self._group.partition_counts(), self._group.size_limits()
+        self._transactions.open(topics.batch_bytes(limits.values()))
+        letters = limits.get(self._settings.topic("dead_letters"), self._transactions.batch_bytes)
+        self._letter_bytes = topics.batch_bytes([letters])
         if missing := [self._settings.topic(role) for role in ROLES if role not in counts]:
             raise TimeoutError(f"Kafka does not list {', '.join(missing)}")
         self._intake = Intake(self._settings, counts)
+        self._housekeeper.topic_ids = ids = self._group.topic_ids()
         if new := [partition for partition in assigned if partition not in self._tasks]:
-            self._tasks |= self._recover(new, counts, check)
-        self.relay = Relay(self._private_logs(counts))
+            self._tasks |= self._recover(new, Known(counts, ids, ()), check)
+        logs = [self._settings.topic(role) for role in ("samples", "arrivals")]
+        self.relay = Relay(logs, self._private_logs(counts))
         return {partition: task.offset for partition, task in self._tasks.items()}
 
     def forget(self) -> None:
         """Drops all state, when it may differ from what Kafka has committed."""
-        self._tasks, self._records, self._entries = {}, {}, []
-        self._group.reconnect()
+        self._tasks, self._outbound = {}, Outbound()
 
     def forget_sources(self) -> None:
         """Drops intake's state alone, after a read that it could not finish."""
-        self._tasks = {p: task for p, task in self._tasks.items() if isinstance(task, StageTask)}
+        self._tasks = dict(self._stages)
+
+    @property
+    def remade_topics(self) -> set[str]:
+        """Those that have been deleted and made again since their tasks were recovered."""
+        ids = self._housekeeper.topic_ids
+        return {
+            t for (t, _), task in self._tasks.items() if ids.get(t) not in (None, task.topic_id)
+        }
 
     @property
     def partitions(self) -> set[Partition]:
@@ -92,6 +104,8 @@ class Runner:
     @property
     def until_heartbeat(self) -> float:
         """Seconds that a fetch may wait."""
+        if any(task.saving for task in self._stages.values()):
+            return 0
         waited = time.monotonic() - self._reported_at if self._caught_up else 0
         return max(HEARTBEAT - waited, 0.01)
 
@@ -110,48 +124,78 @@ class Runner:
             self._caught_up, self._reported_at = caught_up, time.monotonic()
 
     def advance(self, fetch: Fetch) -> None:
-        """Takes a fetch of an internal log through its stage."""
+        """Takes a fetch of an internal log through its stage, as far as the cycle has room."""
         for partition, (records, offset, _) in fetch.items():
             task = self._tasks[partition]
             assert isinstance(task, StageTask)
-            for record in records:
+            for done, record in enumerate(records):
+                if self._outbound.full or task.paused:
+                    self.relay.put_back(partition, records[done:])
+                    self._cut_short = True
+                    break
                 self._queue(task.process(record))
-            task.offset = max(task.offset, offset)
+            else:
+                task.offset = max(task.offset, offset)
+
+    def next_hop(self) -> Fetch:
+        """What waits for our own stages, while this cycle has room."""
+        return {} if self._cut_short else self.relay.take()
 
     def commit(self, final: bool = False) -> None:
         """Commits the cycle's output with every task's progress. `final` checkpoints them all."""
-        self.relay.end_cycle()
-        stages = {p: task for p, task in self._tasks.items() if isinstance(task, StageTask)}
+        stages = self._stages
         for due in _due_for_checkpoint(stages.values(), final):
             due.checkpoint()
-        saved = {p: task for p, task in stages.items() if task.saving}
+        saving = {p: task for p, task in stages.items() if task.saving}
         if self._tasks and (metrics := self.reporter.due(self._tasks.values(), final)):
-            self._publish("metrics", metrics)
-        entries, records, self._entries, self._records = self._entries, self._records, [], {}
-        self.just_written = (stages.keys() & dict(entries)) - self.relay.logs
-        if not (entries or records or saved):
+            self._outbound.publish("metrics", metrics)
+        outbound, self._outbound, self._cut_short = self._outbound, Outbound(), False
+        self.just_written = (stages.keys() & dict(outbound.entries)) - self.relay.logs
+        if not (outbound or saving):
             return  # progress that made no output can wait: doing it again changes nothing
 
         with self._transactions.begin() as transaction:
-            for log, entry in entries:
+            for log, entry in outbound.entries:
                 transaction.append(log, entry)
-            transaction.write(starmap(self._encoded, records.items()))
-            transaction.await_offsets(entry for log, entry in entries if log in self.relay.logs)
+            transaction.write(outbound.writes(self._settings, self._codecs, self._letter_bytes))
+            transaction.await_offsets(e for log, e in outbound.entries if log in self.relay.logs)
             for stage in stages.values():
                 stage.settle()
-            moved = {p: t for p, t in self._tasks.items() if t.offset != t.committed or p in saved}
+            moved = {p: t for p, t in self._tasks.items() if t.offset != t.committed or p in saving}
             moved = moved or dict([next(iter(self._tasks.items()))])
-            transaction.write(map(self._progress, moved.values()))
+            transaction.write(self._progress(moved.values()))
             transaction.commit({p: task.offset for p, task in moved.items()}, self._membership)
         self.reporter.committed()
-        if cuts := {p: task.checkpointed for p, task in saved.items() if task.checkpointed}:
-            self._group.trim(cuts)
+        if cuts := {
+            p: t.checkpointed for p, t in saving.items() if t.checkpointed and not t.saving
+        }:
+            self._housekeeper.trim(cuts)
             gc.collect(1)  # the collector counts objects, and a few can hold a whole fetch
 
-    def _progress(self, task: Task) -> Write:
-        keys, values = zip(*task.changes(), strict=True)
-        task.committed = task.offset
-        return Write(self._settings.topic("state"), values, keys, task.state_partition)
+    def finish(self) -> None:
+        """The last commits, which spare the next owner a replay if there is time for them."""
+        deadline = time.monotonic() + FINISH_SECONDS
+        self.commit(final=True)
+        while time.monotonic() < deadline and any(
+            task.saving or task.replay_seconds for task in self._stages.values()
+        ):
+            self.commit(final=True)
+
+    def close(self) -> None:
+        self._housekeeper.finish()
+
+    @property
+    def _stages(self) -> dict[Partition, StageTask]:
+        return {p: task for p, task in self._tasks.items() if isinstance(task, StageTask)}
+
+    def _progress(self, tasks: Iterable[Task]) -> Iterator[Write]:
+        """The tasks share the transaction's room for checkpoints, and the join comes first."""
+        room = CHECKPOINT_BYTES
+        for task in sorted(tasks, key=lambda task: task.state_partition):
+            changes, task.committed = task.changes(room), task.offset
+            room -= store.size(changes)
+            keys, values = zip(*changes, strict=True)
+            yield Write(self._settings.topic("state"), values, keys, task.state_partition)
 
     def _private_logs(self, counts: Mapping[str, int]) -> dict[Partition, int]:
         """Our internal logs that no other worker writes, each with its end offset."""
@@ -159,12 +203,12 @@ class Runner:
         if (arrivals := (topic("arrivals"), 0)) not in self._tasks:
             return {}
         private = [log for log in self._tasks if log[0] == topic("samples")]
-        if len(self._tasks) == sum(counts[role] for role in (*INPUTS, "arrivals", "samples")):
+        if len(self._tasks) == sum(counts[role] for role in READ):
             private.append(arrivals)
         return {log: held.stop for log, held in clients.spans(self._settings, private).items()}
 
     def _recover(
-        self, partitions: list[Partition], counts: dict[str, int], check: Callable[[], None]
+        self, partitions: list[Partition], known: Known, check: Callable[[], None]
     ) -> dict[Partition, Task]:
         # A worker that died in a transaction would hold up every reader until its timeout.
         writers = self._group.last_writers(partitions)
@@ -172,7 +216,8 @@ class Runner:
         for worker in ours - self._group.members() - {self.id}:
             self._transactions.fence(worker)
         try:
-            tasks = recover(self._settings, counts, partitions, writers, check)
+            known = known._replace(begun=writers)
+            tasks = recover(self._settings, known, partitions, self._memory, check)
         except Refusal:
             check()
             if writers and self.id not in self._group.members():
@@ -189,26 +234,19 @@ class Runner:
         for partition, batch in output.samples:
             self._append("samples", partition, batch)
         for role, records in output.records:
-            self._publish(role, records)
+            self._outbound.publish(role, records)
         if output.began is not None:
             self.reporter.predicted(output.began)
 
     def _append(self, role: str, partition: int, batch: Batch) -> None:
         log, entry = (self._settings.topic(role), partition), Entry(batch.to_bytes())
-        self._entries.append((log, entry))
+        self._outbound.append(log, entry)
         self.relay.write(log, entry)
-
-    def _publish(self, role: str, records: pa.RecordBatch) -> None:
-        self._records.setdefault(role, []).append(records)
-
-    def _encoded(self, role: str, batches: list[pa.RecordBatch]) -> Write:
-        records = pa.concat_batches(batches)
-        values = self._codecs[role].encode(records)
-        return Write(self._settings.topic(role), values, formats.keys(role, records))
 
 
 def _due_for_checkpoint(tasks: Collection[StageTask], final: bool) -> list[StageTask]:
     """Beyond those that cannot wait, at most one a cycle, which keeps the pause short."""
+    tasks = [task for task in tasks if not task.saving]
     due = [task for task in tasks if task.overdue or (final and task.replay_seconds)]
     if not due and sum(task.replay_seconds for task in tasks) > MAX_REPLAY:
         worth_it = [task for task in tasks if task.replay_seconds > REPLAY_PER_COST * task.cost]

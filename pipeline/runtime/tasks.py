@@ -16,7 +16,9 @@ from pipeline.stages.batch import Batch, Output, Stage
 from pipeline.stages.intake import Source
 from pipeline.stages.store import Change, Store
 
-VERSION = 2  # of everything in the state topic; 2 adds named values to the rows that it holds
+# Of everything in the state topic. 2 adds named values to the rows that it holds. 3 adds topics'
+# ids and checkpoints' generations, pages the streams, and compresses models.
+VERSION = 3
 PROGRESS, JOURNAL = "progress", "journal/"
 WAY_OUT = "restore it, or start again with `weakstream reset`"
 CHANGE_BACK = "change it back, use another name, or run `weakstream reset`"
@@ -29,7 +31,7 @@ MAX_UNSAVED_SECONDS = 60
 
 def read_progress(value: bytes) -> dict[str, Any]:
     progress: dict[str, Any] = json.loads(value)
-    if (version := progress.pop("version")) not in (1, VERSION):
+    if (version := progress.pop("version")) not in range(1, VERSION + 1):
         raise Refusal(f"the state topic has format {version}; upgrade Weakstream to read it")
     return progress
 
@@ -56,12 +58,20 @@ class SourceTask:
     source: Source
     offset: int
     committed: int | None = None
+    topic_id: str | None = None
+    """Of the topic that the offset is in."""
     state_partition: int = INTAKE_STATE
 
-    def changes(self) -> list[Change]:
-        return [(self.key, _progress(offset=self.offset, source=asdict(self.source)))]
+    def restore(self, value: bytes) -> None:
+        progress = read_progress(value)
+        self.offset = self.committed = progress["offset"]
+        self.source, self.topic_id = Source(**progress["source"]), progress.get("topic_id")
 
-    def metrics(self) -> list[dict[str, Any]]:
+    def changes(self, room: float = 0) -> list[Change]:
+        where = {"offset": self.offset, "topic_id": self.topic_id}
+        return [(self.key, _progress(**where, source=asdict(self.source)))]
+
+    def metrics(self, most: int | None = None) -> list[dict[str, Any]]:
         return [self.source.metric()]
 
 
@@ -74,10 +84,14 @@ class StageTask:
         """`role` is that of the log which the stage reads."""
         self.state_partition = JOIN_STATE if role == "arrivals" else FIRST_LEARN_STATE + partition
         self._make, self.store, self._most_unsaved = make, Store(), MAX_UNSAVED_BYTES[role]
-        self.offset = self.checkpointed = 0
+        self.offset = self.checkpointed = self._sealed = 0
+        """The next to process, and where the last whole checkpoint and the last begun one are."""
         self.committed: int | None = None
+        self.topic_id: str | None = None
         self._parts: int | None = 0
-        self._pending: list[Change] = []
+        self._generation = 0
+        # The join's rules change at a checkpoint, so no replay may span one of its own.
+        self._always_waits = self._waits = role == "arrivals"
         self._unsettled: deque[tuple[Logged, Sequence[Any]]] = deque()
         """The steps that wait for their record's offset, each with its journal."""
         self.replay_seconds = self.cost = 0.0
@@ -93,13 +107,16 @@ class StageTask:
         elif value is not None:
             progress = read_progress(value)
             self.offset = self.committed = progress["offset"]
-            self.checkpointed, self._parts = progress["checkpoint"], progress["parts"]
+            self.checkpointed = self._sealed = progress["checkpoint"]
+            self._parts, self._generation = progress["parts"], progress.get("generation", 0)
+            self.topic_id = progress.get("topic_id")
 
     def load(self, settings: Settings) -> None:
         """Makes the stage as it was at the checkpoint, with the settings that it had then."""
         if self.store.shipped != self._parts:
             where = f"{settings.topic('state')}, partition {self.state_partition}"
             raise Refusal(f"part of a checkpoint is missing from {where}; {WAY_OUT}")
+        self.store.resume(self._generation)
         if then := self.store.get_json("settings"):
             _refuse_another_model(then, _tunables(settings))
             old = Settings.of(join=then["join"], queries=then["queries"])
@@ -113,6 +130,7 @@ class StageTask:
         if then != now:
             self.store.put_json("settings", now)
             self.checkpoint()
+            self._waits = True
             if then:
                 self.stage = self._make(self.store, settings)
 
@@ -133,12 +151,17 @@ class StageTask:
                 self.store.put_json(f"{JOURNAL}{offset}", journal, urgent=True)
             self.offset = max(self.offset, offset + 1)
         if not self._unsaved_bytes:
-            self.checkpointed = self.offset
+            self._sealed = self.offset
 
     @property
     def saving(self) -> bool:
-        """Whether a checkpoint waits to be committed."""
-        return bool(self._pending)
+        """Whether some of a checkpoint waits to be committed."""
+        return self.store.saving
+
+    @property
+    def paused(self) -> bool:
+        """Whether it must process nothing until that is done."""
+        return self.saving and self._waits
 
     @property
     def overdue(self) -> bool:
@@ -146,23 +169,30 @@ class StageTask:
         return self._unsaved_bytes > (0 if waited > MAX_UNSAVED_SECONDS else self._most_unsaved)
 
     def checkpoint(self) -> None:
-        """Saves the stage. The next commit carries the result to Kafka."""
+        """Saves the stage. The next commits carry the result to Kafka."""
         started = time.perf_counter()
         self.stage.checkpoint()
         for name in self.store.names(JOURNAL):
             self.store.delete(name)
         self._unsettled = deque((record, ()) for record, _ in self._unsettled)
-        self._pending += self.store.changes(checkpoint=True)
-        self.checkpointed, self.cost = self.offset, time.perf_counter() - started
+        self.store.seal()
+        self._sealed, self._waits = self.offset, self._always_waits
+        self.cost = time.perf_counter() - started
         self.replay_seconds, self._unsaved_bytes, self._saved_at = 0.0, 0, time.monotonic()
 
-    def changes(self) -> list[Change]:
-        changes, self._pending = self._pending + self.store.changes(checkpoint=False), []
-        where = {"offset": self.offset, "checkpoint": self.checkpointed}
-        return [*changes, (PROGRESS, _progress(**where, parts=self.store.shipped))]
+    def changes(self, room: float = float("inf")) -> list[Change]:
+        """The records for one commit, with about `room` bytes of a checkpoint."""
+        started, was_saving = time.perf_counter(), self.saving
+        changes, store = self.store.changes(room), self.store
+        self.cost += was_saving * (time.perf_counter() - started)
+        if not self.saving:
+            self.checkpointed = self._sealed
+        where = {"offset": self.offset, "checkpoint": self.checkpointed, "topic_id": self.topic_id}
+        progress = _progress(**where, parts=store.shipped, generation=store.generation)
+        return [*changes, (PROGRESS, progress)]
 
-    def metrics(self) -> list[dict[str, Any]]:
-        return self.stage.metrics()
+    def metrics(self, most: int | None = None) -> list[dict[str, Any]]:
+        return self.stage.metrics(most)
 
 
 type Task = SourceTask | StageTask
@@ -172,6 +202,7 @@ def _tunables(settings: Settings) -> dict[str, Any]:
     """The settings that shape a stage's state."""
     learner, name = settings.learner, settings.features.text_model
     return {
+        "version": VERSION,
         "join": settings.join.model_dump(),
         "queries": settings.queries.model_dump(),
         "max_streams": learner.max_streams,

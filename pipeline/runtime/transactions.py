@@ -11,12 +11,14 @@ from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
+from pipeline.errors import Refusal
 from pipeline.kafka import clients
 from pipeline.kafka.clients import Partition
 from pipeline.runtime.relay import Entry
 from pipeline.settings import Settings
 
 ANY_PARTITION = -1
+LEAST_BATCH = 4096  # bytes
 TOO_SLOW = "Kafka did not take the transaction's records in time"
 
 
@@ -51,14 +53,18 @@ class Transactions:
     def __init__(self, settings: Settings, worker: str) -> None:
         self._settings, self._worker = settings, worker
         self._producer: Producer | None = None
+        self.batch_bytes = clients.BATCH_BYTES
+        """The most that the producer puts in a batch. It has one such limit for all topics."""
 
-    def open(self) -> None:
+    def open(self, batch_bytes: int = clients.BATCH_BYTES) -> None:
         """Settles this worker's last transaction, if it was left in doubt."""
-        self._producer = self._producer or self.fence(self._worker)
+        if not self._producer or batch_bytes < self.batch_bytes:
+            self.batch_bytes = min(self.batch_bytes, batch_bytes)
+            self._producer = self.fence(self._worker)
 
     def fence(self, worker: str) -> Producer:
         """Aborts a worker's open transaction, and takes over its producer's identity."""
-        return clients.transactional_producer(self._settings, worker)
+        return clients.transactional_producer(self._settings, worker, self.batch_bytes)
 
     @contextmanager
     def begin(self) -> Iterator[Transaction]:
@@ -71,7 +77,20 @@ class Transactions:
         except SystemError as error:
             # confluent-kafka goes on to call delivery callbacks after it has raised a fatal error.
             raise error.__cause__ or error from None
+        except KafkaException as error:
+            if error.args[0].code() == KafkaError.MSG_SIZE_TOO_LARGE:
+                self._shrink(error.args[0])
+            raise
         self._producer = producer
+
+    def _shrink(self, error: KafkaError) -> None:
+        """For a topic whose limit we may not read, or whose limit has just been lowered."""
+        if self.batch_bytes <= LEAST_BATCH:
+            raise Refusal(
+                f"one record is larger than its topic allows: {error.str()}; "
+                "raise that topic's max.message.bytes"
+            ) from None
+        self.batch_bytes //= 4
 
 
 class Transaction:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import AsyncIterable, Callable
 from typing import Any, NamedTuple
 
-from aiokafka.errors import OffsetOutOfRangeError
+from aiokafka import errors as aiokafka_errors
 from confluent_kafka import KafkaError, KafkaException
 
 from pipeline.errors import Outage, Refusal
@@ -22,14 +22,13 @@ from pipeline.runtime.transactions import Membership
 from pipeline.settings import INPUTS, ROLES
 
 AGENTS = {"intake": INPUTS, "join": ("arrivals",), "learn": ("samples",)}
-RETRY_SECONDS, BRIEF_SECONDS = 1.0, 0.02
+RETRY_SECONDS, BRIEF_SECONDS, LEAVE_SECONDS = 1.0, 0.02, 5.0
 MAX_LAG = 100  # offsets of an internal partition, each up to a megabyte
 PERMANENT = {  # trying again would fail again
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
     KafkaError.INVALID_RECORD,
     KafkaError.INVALID_TRANSACTION_TIMEOUT,
-    KafkaError.MSG_SIZE_TOO_LARGE,
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
 }
@@ -87,7 +86,8 @@ class Worker:
                 self._fail(crash)
         self.reporter.beat("stopping")
         await self._release(final=True)
-        await app.stop()
+        await asyncio.to_thread(self._runner.close)
+        await asyncio.wait([asyncio.create_task(app.stop())], timeout=LEAVE_SECONDS)
 
     def _agent(self, step: Callable[[Fetch], None]) -> Any:
         async def agent(stream: AsyncIterable[Fetch]) -> None:
@@ -115,7 +115,7 @@ class Worker:
             if self._undone > 0:
                 await self._done.wait()
             async with self._committing:
-                if self._ready and (relayed := self._runner.relay.take()):
+                if self._ready and (relayed := self._runner.next_hop()):
                     return self._share_out(relayed)
                 if self._ready:
                     await self._commit()
@@ -124,14 +124,20 @@ class Worker:
                 await asyncio.sleep(RETRY_SECONDS)
             if not (assigned := self._assigned) or self._stop.is_set():
                 await asyncio.sleep(0.05)
+                await consumer.check_membership()
             elif self._ready is not assigned:
                 await self._recover(assigned, consumer)
+            elif remade := self._runner.remade_topics:  # recovery will say what was lost
+                self._start_over(Outage(f"{min(remade)} was deleted and made again"))
             elif not self._runner.relay.has_more:
                 fetch = await self._fetch(consumer)
                 if self._ready is assigned:
                     return self._share_out(fetch)
-        except OffsetOutOfRangeError as error:  # recovery will say what was lost, if anything
-            self._start_over(error)
+        except aiokafka_errors.KafkaError as error:
+            if error.retriable or isinstance(error, aiokafka_errors.OffsetOutOfRangeError):
+                self._start_over(error)
+            elif not self._stop.is_set():
+                self._fail(Refusal(f"Kafka refused the worker: {error}; see `weakstream check`"))
         except Exception as error:
             self._fail(error)
         return []
@@ -179,7 +185,7 @@ class Worker:
             check()
         except Abandoned:
             await asyncio.sleep(0.1)
-        except (KafkaException, TimeoutError) as error:
+        except (KafkaException, TimeoutError, Outage) as error:
             self._start_over(error)
             await asyncio.sleep(RETRY_SECONDS)
         else:
@@ -190,7 +196,7 @@ class Worker:
 
     async def _commit(self, final: bool = False) -> None:
         try:
-            await asyncio.to_thread(self._runner.commit, final)
+            await asyncio.to_thread(self._runner.finish if final else self._runner.commit)
         except (KafkaException, TimeoutError) as error:
             self._start_over(error)
         except Exception as error:
@@ -234,7 +240,8 @@ class Worker:
             "session_timeout_ms": session,
             "heartbeat_interval_ms": min(session // 5, 2000),
             "rebalance_timeout_ms": 6 * session,
-            "request_timeout_ms": 7 * session,
+            # Soon, to give up on a frozen broker. A wait to join that outlasts it is begun again.
+            "request_timeout_ms": session + 5000,
             "max_poll_interval_ms": 3_600_000,  # a long recovery polls nothing
-            "metadata_max_age_ms": 60_000,
+            "metadata_max_age_ms": 10_000,
         } | self._group.consumer_options()

@@ -1,15 +1,22 @@
 """Every setting, from a TOML file and the environment."""
 
-from pipeline.settings.connections import Kafka, Registry
+from pipeline.settings.connections import Registry
+from pipeline.settings.kafka import EVERY_TOPIC, Kafka
 from pipeline.settings.mappings import FeatureMapping, LabelMapping, RecordMapping
-from pipeline.settings.root import INPUTS, INTERNAL, OUTPUTS, ROLES, Settings
+from pipeline.settings.root import Settings
 from pipeline.settings.sections import Features, Join, Learner, Queries, Topics, Web
 from pipeline.settings.values import (
     DAY,
     HOUR,
+    INPUTS,
+    INTERNAL,
     MINUTE,
+    OUTPUTS,
+    READ,
+    ROLES,
     SECOND,
     UNITS,
+    is_loopback,
     milliseconds,
     roughly,
     spelled,
@@ -17,11 +24,13 @@ from pipeline.settings.values import (
 
 __all__ = [
     "DAY",
+    "EVERY_TOPIC",
     "HOUR",
     "INPUTS",
     "INTERNAL",
     "MINUTE",
     "OUTPUTS",
+    "READ",
     "ROLES",
     "SECOND",
     "UNITS",
@@ -37,6 +46,7 @@ __all__ = [
     "Settings",
     "Topics",
     "Web",
+    "is_loopback",
     "milliseconds",
     "roughly",
     "spelled",

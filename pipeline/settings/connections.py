@@ -1,13 +1,13 @@
-"""The sections that say how to reach Kafka and the Schema Registry."""
+"""The credentials that Kafka and the Schema Registry share, and the registry's section."""
 
 import ssl
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
-from pydantic import ConfigDict, Field, SecretStr, field_validator, model_validator
+from pydantic import ConfigDict, SecretStr, field_validator, model_validator
 
 from pipeline.errors import Refusal
-from pipeline.settings.values import SECOND, Duration, Section
+from pipeline.settings.values import Section
 
 
 def accept_private_authorities(context: ssl.SSLContext) -> None:
@@ -77,33 +77,6 @@ class Secured(Section):
     @property
     def _name(self) -> str:
         return type(self).__name__.lower()
-
-
-class Kafka(Secured):
-    bootstrap: str = Field(default="127.0.0.1:9092", min_length=1)
-    partitions: int = Field(default=8, ge=1, le=1000)
-    """Of the samples log when it is created: the most workers that can hold models."""
-    replication: int | None = Field(default=None, ge=1)
-    """Of topics that Weakstream creates. By default 3, or as many brokers as there are."""
-    session_timeout: Duration = 10 * SECOND
-    """How long a silent worker keeps its partitions."""
-    keep_logs: Duration = 0
-    """Keep the internal logs this long for replay, even when recovery no longer needs them."""
-    tls: bool | None = None
-    """By default, on if there is a certificate or a username."""
-    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
-    verify_hostname: bool = True
-
-    @property
-    def protocol(self) -> str:
-        """Kafka's name for this kind of connection.
-
-        >>> Kafka().protocol, Kafka(username="me").protocol, Kafka(tls=True).protocol
-        ('PLAINTEXT', 'SASL_SSL', 'SSL')
-        """
-        implied = bool(self.ca_file or self.cert_file or self.username)
-        encrypted = implied if self.tls is None else self.tls
-        return ("SASL_" if self.username else "") + ("SSL" if encrypted else "PLAINTEXT")
 
 
 class Registry(Secured):

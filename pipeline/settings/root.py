@@ -9,10 +9,11 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from pipeline.errors import Refusal
-from pipeline.settings.connections import Kafka, Registry
+from pipeline.settings.connections import Registry
+from pipeline.settings.kafka import Kafka
 from pipeline.settings.mappings import Mappings
 from pipeline.settings.sections import Features, Join, Learner, Queries, Topics, Web
-from pipeline.settings.values import TopicName
+from pipeline.settings.values import ROLES, TopicName
 
 
 class Settings(BaseSettings):
@@ -119,12 +120,6 @@ class Settings(BaseSettings):
             raise ValueError("mapping.features names the features; remove features.names")
         self.features = replace(given, names=given.names or names or None, count=len(names))
         return self
-
-
-INPUTS = ("features", "labels", "answers")
-OUTPUTS = ("predictions", "queries", "closures", "dead_letters", "metrics")
-INTERNAL = ("arrivals", "samples", "state")
-ROLES = INPUTS + OUTPUTS + INTERNAL
 
 
 def _explain(error: Any) -> str:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, SecretStr, model_validator
 
 from learners import KINDS, STRATEGIES, Budget
+from pipeline.errors import Refusal
 from pipeline.limits import MAX_FEATURES
 from pipeline.settings.values import (
     DAY,
@@ -16,6 +17,7 @@ from pipeline.settings.values import (
     Port,
     Section,
     TopicName,
+    is_loopback,
     one_of,
 )
 
@@ -56,7 +58,7 @@ class Join(Section):
     grace: Duration = MINUTE
     """How far timestamps may be out of order within a partition."""
     max_label_lag: Duration = 6 * HOUR
-    """How far a silent input may be behind the features without losing a join."""
+    """How far a producer may be behind the features without losing a join."""
 
 
 class Learner(Section):
@@ -67,7 +69,10 @@ class Learner(Section):
     """A model file that each new stream's model starts as a copy of."""
     keep_rows: bool = True
     max_classes: int = Field(default=256, ge=2, le=1024)
-    max_streams: int = Field(default=5000, ge=1)
+    max_streams: int = Field(default=100_000, ge=1)
+    """Of those that have events in the join. An idle stream keeps its model, but not its place."""
+    memory_mb: int = Field(default=768, ge=1)
+    """For the models of one worker. The rest wait on its disk."""
 
 
 class Queries(Section):
@@ -85,3 +90,14 @@ class Web(Section):
     desk_port: Port = 6067
     token: SecretStr | None = None
     """Required to bind any address but loopback."""
+
+    def secret(self) -> str:
+        """The token, or else nothing."""
+        return self.token.get_secret_value().strip() if self.token else ""
+
+    def refuse_if_exposed(self) -> None:
+        if not is_loopback(self.host) and not self.secret():
+            raise Refusal(
+                f"web.host is {self.host!r}, which other machines may reach: "
+                "set web.token, or WEAKSTREAM_WEB__TOKEN, too"
+            )

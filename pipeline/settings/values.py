@@ -1,5 +1,6 @@
 """The kinds of value that settings have."""
 
+import ipaddress
 import re
 from collections.abc import Collection
 from typing import Annotated
@@ -19,6 +20,13 @@ from learners import Budget
 SECOND = 1000
 MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86400 * SECOND
 UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1}
+
+# The roles that a pipeline's topics have.
+INPUTS = ("features", "labels", "answers")
+OUTPUTS = ("predictions", "queries", "closures", "dead_letters", "metrics")
+INTERNAL = ("arrivals", "samples", "state")
+ROLES = INPUTS + OUTPUTS + INTERNAL
+READ = (*INPUTS, "arrivals", "samples")  # by the workers' group
 
 
 def milliseconds(duration: object) -> int:
@@ -50,6 +58,17 @@ def roughly(ms: float) -> str:
     """
     unit, size = next(pair for pair in UNITS.items() if max(abs(ms), SECOND) >= pair[1])
     return f"{round(ms / size, 1):g}{unit}"
+
+
+def is_loopback(host: str) -> bool:
+    """
+    >>> [is_loopback(host) for host in ("localhost", "::1", "0.0.0.0", "localhost.example")]
+    [True, True, False, False]
+    """
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
 
 
 def one_of(names: Collection[str]) -> AfterValidator:

@@ -146,7 +146,7 @@ class Trial:
     def finish(self) -> Result:
         result, models = self.result, self._pipeline.learn.models
         for model in map(models.peek, self._versions):
-            result.labels += int(model.active.model.describe()["labels"])
+            result.labels += int(model.values().get("model_labels", 0))
             result.answers += model.counts["queries_answered"]
         result.strategy = self.learner.strategy
         if self._watcher.models and hasattr(first := self.learner.model, "graph"):

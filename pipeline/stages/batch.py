@@ -95,8 +95,11 @@ class Stage(Protocol):
     def checkpoint(self) -> None:
         """Puts in the store all that a new instance needs to go on from here."""
 
-    def metrics(self) -> list[dict[str, Any]]:
-        """Metric records, less their timestamp, leaving out any that cannot have changed."""
+    def metrics(self, most: int | None = None) -> list[dict[str, Any]]:
+        """Metric records, less their timestamp, leaving out any that cannot have changed.
+
+        Those past the `most` that are wanted are kept for the next call.
+        """
 
 
 def _compact(rows: pa.RecordBatch) -> pa.RecordBatch:
@@ -142,12 +145,12 @@ def sort_by(rows: pa.RecordBatch, keys: Array) -> pa.RecordBatch:
     return rows if (keys[:-1] <= keys[1:]).all() else rows.take(keys.argsort(kind="stable"))
 
 
-def pieces(rows: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-    """Cuts rows so that each piece fits in one record. There is always at least one."""
-    if len(rows) <= 1 or (size := rows.nbytes) <= MAX_BYTES:
+def pieces(rows: pa.RecordBatch, most: int = FOREVER) -> Iterator[pa.RecordBatch]:
+    """Cuts rows into pieces of `most` rows or fewer that each fit in one record: at least one."""
+    if len(rows) <= 1 or ((size := rows.nbytes) <= MAX_BYTES and len(rows) <= most):
         yield rows
         return
-    step = max(len(rows) // (size // MAX_BYTES + 1), 1) + (len(rows) > 100)
+    step = max(min(len(rows) // (size // MAX_BYTES + 1) + (len(rows) > 100), most), 1)
     for start in range(0, len(rows), step):
         yield from pieces(rows.slice(start, step))
 

@@ -1,10 +1,20 @@
-"""A stage's named values, on local disk. It is only a cache: the state topic can rebuild it."""
+"""A stage's named values, on local disk. It is only a cache: the state topic can rebuild it.
+
+Each checkpoint is a generation. It writes its values under keys of its own, and only its last
+transaction deletes those that they replace. So one that a crash cuts short harms nothing.
+"""
 
 import json
+import os
 import sqlite3
 from typing import Any
 
+from pipeline.errors import Refusal
+
 PART_BYTES = 512 * 1024  # a value travels in parts that fit in a Kafka record
+AT_ONCE = 0  # the generation of values that wait for no checkpoint
+ASIDE = "~"  # before the name of a value that was replaced while a checkpoint still needs it
+DISK_FAULTS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
 
 type Change = tuple[str, bytes | None]
 
@@ -19,17 +29,25 @@ class Store:
             PRAGMA page_size = 16384;
             PRAGMA journal_mode = OFF;
             PRAGMA secure_delete = OFF;
-            CREATE TABLE parts (name TEXT, part INTEGER, value BLOB, PRIMARY KEY (name, part));
+            CREATE TABLE parts (
+                name TEXT, generation INTEGER, part INTEGER, value BLOB,
+                PRIMARY KEY (name, generation, part)
+            );
         """)
-        self._changed: dict[str, int] = {}  # with the number of parts that the topic has of each
-        self._urgent: set[str] = set()
+        self.generation = 0
+        """Of the last checkpoint that `changes` has given whole."""
         self.shipped = 0
         """How many parts the state topic holds."""
+        self.saving = False
+        """Whether `changes` has more of a checkpoint to give."""
+        # Names to write and keys to delete: at once, in the sealed checkpoint, and in the next.
+        self._urgent, self._abandoned = dict[str, str](), list[str]()
+        self._sealed, self._doomed = dict[str, str](), list[str]()
+        self._new, self._replaced = dict[str, str](), list[str]()
 
     def get(self, name: str) -> bytes | None:
-        query = "SELECT value FROM parts WHERE name = ? ORDER BY part"
-        parts = [value for (value,) in self._db.execute(query, (name,))]
-        return b"".join(parts) if parts else None
+        parts = self._run("SELECT value FROM parts WHERE name = ? ORDER BY generation, part", name)
+        return b"".join([value for (value,) in parts]) if parts else None
 
     def __getitem__(self, name: str) -> bytes:
         value = self.get(name)
@@ -38,24 +56,25 @@ class Store:
         return value
 
     def put(self, name: str, value: bytes, urgent: bool = False) -> None:
-        """An urgent value is committed with the step that made it, not at the next checkpoint."""
+        """An urgent value is committed with the step that made it. Its name must be a new one."""
         self.delete(name)
-        self._changed.setdefault(name, 0)
+        (self._urgent if urgent else self._new)[name] = name
+        generation = AT_ONCE if urgent else self.generation + self.saving + 1
         for part, start in enumerate(range(0, len(value) or 1, PART_BYTES)):
-            row = name, part, memoryview(value)[start : start + PART_BYTES]
-            self._db.execute("INSERT INTO parts VALUES (?, ?, ?)", row)
-        if urgent:
-            self._urgent.add(name)
+            row = name, generation, part, memoryview(value)[start : start + PART_BYTES]
+            self._run("INSERT INTO parts VALUES (?, ?, ?, ?)", *row)
 
     def delete(self, name: str) -> None:
-        removed = self._db.execute("DELETE FROM parts WHERE name = ?", (name,)).rowcount
-        if shipped := self._changed.pop(name, removed):
-            self._changed[name] = shipped
-        self._urgent.discard(name)
+        change = "DELETE FROM parts"
+        if self._sealed.get(name) == name:
+            self._sealed[name], change = ASIDE + name, f"UPDATE parts SET name = '{ASIDE}' || name"
+        gone = self._run(f"{change} WHERE name = ? RETURNING generation, part", name)
+        if not (self._new.pop(name, None) or self._urgent.pop(name, None)):
+            self._replaced += [_key(name, *place) for place in gone]
 
     def names(self, prefix: str) -> list[str]:
         query = "SELECT name FROM parts WHERE name >= ? AND name < ? AND part = 0 ORDER BY name"
-        return [name for (name,) in self._db.execute(query, (prefix, prefix + "\U0010ffff"))]
+        return [name for (name,) in self._run(query, prefix, prefix + "\U0010ffff")]
 
     def get_json(self, name: str, default: Any = None) -> Any:
         value = self.get(name)
@@ -66,23 +85,73 @@ class Store:
         if (text := json.dumps(value).encode()) != self.get(name):
             self.put(name, text, urgent)
 
-    def changes(self, checkpoint: bool) -> list[Change]:
-        """The records to send to the state topic: all at a checkpoint, else the urgent ones."""
-        records: list[Change] = []
-        for name in list(self._changed) if checkpoint else self._urgent:
-            query = "SELECT part, value FROM parts WHERE name = ?"
-            parts, before = dict(self._db.execute(query, (name,))), self._changed.pop(name)
-            records += [(f"{name}#{n}", parts.get(n)) for n in range(max(len(parts), before))]
-            self.shipped += len(parts) - before
-        self._urgent = set()
-        return records
+    def seal(self) -> None:
+        """Makes a checkpoint of the values as they are now. They may go on changing."""
+        assert not self.saving
+        self._sealed, self._doomed, self.saving = self._new, self._replaced, True
+        self._new, self._replaced = {}, []
+
+    def changes(self, room: float = float("inf")) -> list[Change]:
+        """The records for one commit: the urgent ones, and about `room` bytes of a checkpoint."""
+        deleted, self._abandoned = self._abandoned, []
+        written = [change for name in self._urgent for change in self._records(name, name)]
+        self._urgent = {}
+        while self._sealed and room > 0:
+            written += (records := self._records(*self._sealed.popitem()))
+            room -= size(records)
+        ended: list[str] = []
+        if self.saving and not self._sealed:
+            ended, self._doomed, self.saving = self._doomed, [], False
+            self.generation += 1
+        self.shipped += len(written) - len(deleted) - len(ended)
+        return [*dict.fromkeys(deleted).items(), *written, *dict.fromkeys(ended).items()]
 
     def restore(self, key: str, value: bytes | None) -> None:
         """Applies one record of the state topic."""
-        name, _, part = key.rpartition("#")
-        where = name, int(part)
-        query = "DELETE FROM parts WHERE name = ? AND part = ?"
-        self.shipped -= self._db.execute(query, where).rowcount
+        name, _, place = key.rpartition("#")
+        part, _, generation = place.partition("@")
+        where = name, int(generation or AT_ONCE), int(part)
+        query = "DELETE FROM parts WHERE name = ? AND generation = ? AND part = ? RETURNING 1"
+        self.shipped -= len(self._run(query, *where))
         if value is not None:
-            self._db.execute("INSERT INTO parts VALUES (?, ?, ?)", (*where, value))
+            self._run("INSERT INTO parts VALUES (?, ?, ?, ?)", *where, value)
             self.shipped += 1
+
+    def resume(self, generation: int) -> None:
+        """Ends the restoring. Drops what a later checkpoint, which was cut short, had written."""
+        self.generation = generation
+        query = "DELETE FROM parts WHERE rowid IN (SELECT rowid FROM parts WHERE generation > ?)"
+        gone = self._run(f"{query} RETURNING name, generation, part", generation)
+        self._abandoned = [_key(*place) for place in gone]
+
+    def _records(self, name: str, kept_as: str) -> list[Change]:
+        rows = self._run("SELECT generation, part, value FROM parts WHERE name = ?", kept_as)
+        if kept_as != name:
+            self._run("DELETE FROM parts WHERE name = ?", kept_as)
+        return [(_key(name, generation, part), value) for generation, part, value in rows]
+
+    def _run(self, statement: str, *values: Any) -> list[Any]:
+        try:
+            return self._db.execute(statement, values).fetchall()
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF not in DISK_FAULTS:
+                raise
+            raise Refusal(
+                f"cannot write the disk cache in {_folder()}: {error}; nothing is lost, so make "
+                "room there or name another folder in SQLITE_TMPDIR, and start again"
+            ) from None
+
+
+def size(changes: list[Change]) -> int:
+    return sum(len(key) + len(value or b"") for key, value in changes)
+
+
+def _key(name: str, generation: int, part: int) -> str:
+    return f"{name}#{part}@{generation}" if generation else f"{name}#{part}"
+
+
+def _folder() -> str:
+    """Where SQLite puts a private file, by its documented order."""
+    named = map(os.environ.get, ("SQLITE_TMPDIR", "TMPDIR"))
+    folders = filter(None, (*named, "/var/tmp", "/usr/tmp", "/tmp"))
+    return next((folder for folder in folders if os.access(folder, os.W_OK | os.X_OK)), ".")

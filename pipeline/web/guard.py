@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from pipeline.web.address import is_loopback
+from pipeline.settings import is_loopback
 
 SIGN_IN = Path(__file__).with_name("sign_in.html")
 COOKIE = "weakstream"

@@ -12,7 +12,7 @@ from aiohttp import web
 from pydantic_core import to_json
 
 from pipeline.settings import Web
-from pipeline.web.address import token_of, url_of
+from pipeline.web.address import url_of
 from pipeline.web.guard import Guard
 
 SHARED = Path(__file__).with_name("static")
@@ -26,7 +26,7 @@ def application(settings: Web, static: Path) -> web.Application:
         return web.FileResponse(static / "index.html")
 
     app = web.Application(client_max_size=MAX_REQUEST_BYTES)
-    Guard(token_of(settings)).protect(app)
+    Guard(settings.secret()).protect(app)
     app.add_routes([web.get("/", page), web.static("/static", static)])
     app.router.add_static("/shared", SHARED)
     return app

@@ -13,7 +13,7 @@ import pytest
 from cryptography import x509
 
 from pipeline.errors import Refusal
-from pipeline.kafka import clients
+from pipeline.kafka.connection import aiokafka_options
 from pipeline.records.registry import Registry
 from pipeline.settings import Settings
 from tests.estate.secured import certify
@@ -68,7 +68,7 @@ def expired(folder):
 
 def as_a_worker(url, trust):
     """With the context that its aiokafka consumer gets."""
-    context = clients.aiokafka_options(Settings.of(kafka={"tls": True} | trust))["ssl_context"]
+    context = aiokafka_options(Settings.of(kafka={"tls": True} | trust).kafka)["ssl_context"]
     with urlopen(f"{url}/subjects", context=context) as reply:
         return reply.read() == b"[]"
 

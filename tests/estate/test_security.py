@@ -10,6 +10,7 @@ from confluent_kafka import Producer
 
 from pipeline.errors import Refusal
 from pipeline.kafka import clients
+from pipeline.kafka.connection import aiokafka_options
 from pipeline.records import formats
 from pipeline.settings import INPUTS, Settings
 from schemas import Record
@@ -97,7 +98,7 @@ def test_the_other_scram_and_an_unverified_name_connect(secured):
     kafka = access(secured, "SCRAM-SHA-256", bootstrap=misnamed, verify_hostname=False)
     settings = Settings.of(kafka=kafka)
     assert clients.admin(settings).list_topics(timeout=5).brokers
-    assert not clients.aiokafka_options(settings)["ssl_context"].check_hostname
+    assert not aiokafka_options(settings.kafka)["ssl_context"].check_hostname
 
 
 def test_each_wrong_credential_gets_one_line_that_holds_no_secret(secured):

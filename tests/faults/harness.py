@@ -1,6 +1,6 @@
 """Runs a pipeline on real Kafka through a seeded series of faults, then audits it from outside.
 
-python -m tests.faults.harness --faults 100 --events 1000000 --seed 1
+`make soak` runs it at length.
 """
 
 import random
@@ -14,45 +14,60 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import click
+import numpy as np
+import psutil
 
 from pipeline.errors import Refusal
+from pipeline.settings import ROLES
 from tests.faults.audit import violations
 from tests.faults.traffic import Traffic
-from tests.support.broker import Broker
+from tests.support.cluster import COORDINATORS, GROUPS, Cluster
 from tests.support.deployment import Deployment, eventually
 
 MOMENTS = ("mid-transaction", "after-send_offsets_to_transaction", "after-commit_transaction")
-FAULTS = (
-    "kill_in_transaction",  # these two first, while a lone worker relays both logs
-    "kill_in_checkpoint",
-    "add_worker",
-    "freeze",
-    "kill_in_recovery",
-    "kill_at_random",
-    "restart_broker",
-    "wipe_disk",
-    "remove_worker",
-)
-SECONDS_PER_FAULT = 10  # roughly; traffic is paced to last through the faults
+FAULTS = {  # and how often each is drawn
+    "kill_in_transaction": 3,  # these two first, while a lone worker relays both logs
+    "kill_in_checkpoint": 3,
+    "move_leaders": 3,
+    "add_worker": 2,
+    "move_coordinators": 3,
+    "freeze": 2,
+    "pause_broker": 2,
+    "kill_in_recovery": 2,
+    "kill_at_random": 2,
+    "crash_broker": 3,
+    "wipe_disk": 1,
+    "rolling_restart": 1,
+    "remove_worker": 2,
+}
+SECONDS_PER_FAULT = 15  # roughly; traffic is paced to last through the faults
+HUNG = 120  # seconds in which predictions must catch up after a fault
+SPARED_FROM = 20  # faults, after which one worker is never killed, so that a leak would show
+MOST_GROWTH = 1.15  # of that worker's memory, from the second quarter of its life to the last
 
 
 class Harness:
-    def __init__(self, broker, folder, seed, transactions=True):
-        self.broker, self.folder, self.rng = broker, Path(folder), random.Random(seed)
+    def __init__(self, kafka, folder, seed, transactions=True):
+        self.kafka, self.folder, self.rng = kafka, Path(folder), random.Random(seed)
         self.transactions = "on" if transactions else "off"
         self.deployment = Deployment(
-            broker,
+            self.kafka,
             folder,
             kafka={"partitions": 3, "keep_logs": "1d"},
+            join={"window": "10s", "grace": "0s", "max_label_lag": "1m"},
+            learner={"memory_mb": 16},  # too little for all the models
             queries={"budget": "2/500"},
         )
-        for role, partitions in (("features", 3), ("labels", 2), ("queries", 1), ("answers", 1)):
+        inputs = {"features": 3, "labels": 2, "answers": 1, "queries": 1, "predictions": 1}
+        for role, partitions in inputs.items():
             self.deployment.create(role, partitions)
-        self.live, self.sprung = [], Counter()
+        self.live, self.sprung, self.spared = [], Counter(), None
+        self.waits, self.megabytes = [], []
+        """After each fault: the seconds until predictions caught up, and `spared`'s memory."""
 
     def run(self, faults, events):
         """Returns the broken guarantees."""
-        traffic = Traffic(self.deployment, events, self.rng.getrandbits(32))
+        self.traffic = traffic = Traffic(self.deployment, events, self.rng.getrandbits(32))
         with closing(self.deployment):
             self.add_worker()
             traffic.start()
@@ -60,9 +75,13 @@ class Harness:
                 left = (len(faults) - done + 1) * SECONDS_PER_FAULT
                 traffic.rate = (events - traffic.sent) / left
                 time.sleep(self.rng.uniform(0, 1.5))
-                print(f"{done + 1}/{len(faults)} {fault}, at event {traffic.sent}", flush=True)
+                stamp = f"{time.strftime('%X')} {done + 1}/{len(faults)}"
+                print(f"{stamp} {fault}, at event {traffic.sent}", flush=True)
+                self.spared = self.live[0] if done >= SPARED_FROM else None
                 getattr(self, fault)()
-                self.check_alive()
+                self.waits.append(self.catch_up())
+                if self.spared:
+                    self.megabytes.append(psutil.Process(self.spared.pid).memory_info().rss / 1e6)
             traffic.rate = 50_000
             with suppress(AssertionError):  # the audit says what is missing
                 eventually(lambda: self.is_settled(traffic), 90 + events / 5000)
@@ -71,9 +90,30 @@ class Harness:
             for worker in self.live:
                 self.deployment.stop(worker)
         try:
-            return list(violations(self.deployment, traffic))
+            return [*violations(self.deployment, traffic), *self.leaks()]
         except Refusal as refusal:
             return [str(refusal)]
+
+    def catch_up(self):
+        """Waits for a prediction of an event that is yet to be sent. Returns the seconds."""
+        started, traffic = time.monotonic(), self.traffic
+        wanted = min(traffic.sent + 1, traffic.total)
+        try:
+            eventually(lambda: self.check_alive() or traffic.predicted >= wanted, HUNG)
+        except AssertionError:
+            for worker in self.live:
+                worker.send_signal(signal.SIGUSR1)  # it writes its stacks to its log
+            time.sleep(1)
+            raise
+        return time.monotonic() - started
+
+    def memory_by_quarter(self):
+        quarters = np.array_split(self.megabytes, 4)
+        return [round(np.median(quarter)) for quarter in quarters if len(quarter)]
+
+    def leaks(self):
+        if len(memory := self.memory_by_quarter()) == 4 and memory[3] > MOST_GROWTH * memory[1]:
+            yield f"a worker's memory grew, by quarter: {memory} MB"
 
     def check_alive(self):
         for worker in self.live:
@@ -100,27 +140,28 @@ class Harness:
     def remove_worker(self):
         if len(self.live) == 1:
             self.add_worker()
-        self.deployment.stop(self.live.pop(self.rng.randrange(len(self.live))))
+        self.live.remove(worker := self.rng.choice(self.victims()))
+        self.deployment.stop(worker)
 
     def kill_at_random(self):
-        self.replace(self.rng.choice(self.live))
+        self.replace(self.rng.choice(self.victims()))
 
     def kill_in_transaction(self):
         moment = self.rng.choice(MOMENTS if self.sprung[MOMENTS[0]] else MOMENTS[:1])
-        self.replace(self.spring(self.live, moment, signal.SIGKILL))
+        self.replace(self.spring(self.victims(), moment, signal.SIGKILL))
 
     def kill_in_checkpoint(self):
-        self.replace(self.spring(self.live, "mid-checkpoint", signal.SIGKILL))
+        self.replace(self.spring(self.victims(), "mid-checkpoint", signal.SIGKILL))
 
     def kill_in_recovery(self):
-        self.end(self.rng.choice(self.live))
+        self.end(self.rng.choice(self.victims()))
         newcomer = self.start()
-        self.replace(self.spring(self.live, "mid-recovery", signal.SIGKILL))
+        self.replace(self.spring(self.victims(), "mid-recovery", signal.SIGKILL))
         if newcomer in self.live:
             eventually(lambda: "Running" in newcomer.log.read_text() or self.check_alive(), 180)
 
     def wipe_disk(self):
-        worker = self.rng.choice(self.live)
+        worker = self.rng.choice(self.victims())
         shutil.rmtree(worker.disk)
         self.replace(worker)
 
@@ -132,11 +173,41 @@ class Harness:
         time.sleep(self.deployment.settings.kafka.session_timeout / 1000 + self.rng.uniform(2, 5))
         worker.send_signal(signal.SIGCONT)
 
-    def restart_broker(self):
-        self.broker.kill()
-        self.broker.start()
+    def move_leaders(self):
+        self.kafka.move_leaders(set(map(self.deployment.topic, ROLES)))
+
+    def move_coordinators(self):
+        self.kafka.move_leaders(COORDINATORS)
+
+    def crash_broker(self):
+        broker = self.rng.choice(list(self.kafka.nodes.values()))
+        broker.kill()
+        broker.launch()
+        self.kafka.heal()
+
+    def pause_broker(self):
+        """Freezes the group's coordinator, until the pipeline has gone on without it."""
+        process = self.kafka.nodes[self.kafka.leader(GROUPS)].process
+        process.send_signal(signal.SIGSTOP)
+        try:
+            time.sleep(1)
+            self.waits.append(self.catch_up())
+        finally:
+            process.send_signal(signal.SIGCONT)
+        self.kafka.heal()
+
+    def rolling_restart(self):
+        for node, broker in self.kafka.nodes.items():
+            self.kafka.stop(node)
+            broker.launch()
+            self.kafka.heal()
 
     # Their parts
+
+    def victims(self):
+        if self.live == [self.spared]:
+            self.add_worker()
+        return [worker for worker in self.live if worker is not self.spared]
 
     def start(self):
         disk = tempfile.mkdtemp(dir=self.folder)
@@ -177,18 +248,23 @@ class Harness:
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("--faults", default=100, help="How many to draw at random.")
-@click.option("--fault", "named", multiple=True, type=click.Choice(FAULTS), help="These instead.")
-@click.option("--events", default=1_000_000)
+@click.option("--faults", default=200, help="How many to draw at random.")
+@click.option(
+    "--fault", "named", multiple=True, type=click.Choice(list(FAULTS)), help="These instead."
+)
+@click.option("--events", default=2_000_000)
 @click.option("--seed", default=1)
 @click.option("--transactions/--no-transactions", default=True)
 def main(faults, named, events, seed, transactions):
     started, folder = time.monotonic(), Path(tempfile.mkdtemp(prefix="weakstream-faults-"))
-    chosen = named or random.Random(seed).choices(FAULTS, k=faults)
+    chosen = named or random.Random(seed).choices(list(FAULTS), FAULTS.values(), k=faults)
     print(f"Logs are in {folder}")
-    with Broker(folder / "kafka") as broker:
-        broken = Harness(broker, folder, seed, transactions).run(chosen, events)
+    with Cluster(folder / "kafka") as cluster:
+        harness = Harness(cluster, folder, seed, transactions)
+        broken = harness.run(chosen, events)
     print(dict(Counter(chosen)), f"{time.monotonic() - started:.0f} s", sep="\n")
+    print(f"Caught up in {np.median(harness.waits):.1f} s, and at most {max(harness.waits):.1f} s")
+    print(f"The spared worker's memory by quarter: {harness.memory_by_quarter()} MB")
     print("\n".join(broken) or "Every guarantee held.")
     sys.exit(bool(broken))
 

@@ -7,9 +7,9 @@ from contextlib import closing
 import numpy as np
 from confluent_kafka import Consumer, TopicPartition
 
-from pipeline.kafka.clients import QUIET
+from pipeline.kafka.connection import QUIET
 
-STREAMS = ("north", "south", "east")
+STREAMS = ("north", "south", "east", "west", "hill", "coast")
 START, DELAY = 1_700_000_000_000, 100
 
 
@@ -25,17 +25,22 @@ class Traffic(threading.Thread):
         self.streams = rng.choice(STREAMS, events).tolist()
         draw = rng.random(events)
         self.copies = (draw < 0.25).astype(int) + (draw < 0.025)
-        self.sent, self.rate, self.answered = 0, 0.0, set()
+        self.sent, self.predicted, self.rate, self.answered = 0, 0, 0.0, set()
         self.ended = threading.Event()
 
     def run(self):
         deployment = self.deployment
         options = {"bootstrap.servers": deployment.broker.bootstrap, "group.id": "annotator"}
-        with closing(Consumer(options | QUIET | {"enable.auto.commit": False})) as queries:
-            queries.assign([TopicPartition(deployment.topic("queries"), 0, 0)])
+        options |= QUIET | {"enable.auto.commit": False, "socket.timeout.ms": 5000}
+        queries, predictions = map(deployment.topic, ("queries", "predictions"))
+        with closing(Consumer(options)) as consumer:
+            consumer.assign([TopicPartition(topic, 0, 0) for topic in (queries, predictions)])
             last = time.monotonic()
             while not self.ended.is_set():
-                self._answer([m.value() for m in queries.consume(1000, 0.2) if not m.error()])
+                news = [m for m in consumer.consume(50_000, 0.2) if not m.error()]
+                asked = [m.value() for m in news if m.topic() == queries]
+                self.predicted += len(news) - len(asked)
+                self._answer(asked)
                 elapsed, last = time.monotonic() - last, time.monotonic()
                 self._send(min(self.total, self.sent + min(int(self.rate * elapsed), 20_000)))
 
@@ -44,9 +49,15 @@ class Traffic(threading.Thread):
         return identity | {"timestamp": START + n + DELAY, "label": f"class {self.y[n]}"}
 
     def _event(self, n):
-        event = self._label(n) | {"timestamp": START + n, "features": self.X[n]}
-        named = {"categories": {"shop": f"s{n % 50}"}, "texts": {"note": f"it is number {n % 9}"}}
-        return event | named if self.streams[n] == "east" else event
+        return self._label(n) | {
+            "timestamp": START + n,
+            "features": self.X[n],
+            "numbers": {"price": n % 97 / 4},
+            "categories": {"shop": f"s{n % 50}"},
+            "texts": {"note": f"it is number {n % 9}"},
+            "times": {"ordered": START - n % 1000 * 60_000},
+            "tags": {"seen": ["a", "b", "c"][: n % 4]},
+        }
 
     def _send(self, stop):
         numbers = range(self.sent, stop)

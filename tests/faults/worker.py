@@ -3,7 +3,9 @@
 The file `trap-<pid>` beside the settings holds a moment and a signal's number.
 """
 
+import faulthandler
 import os
+import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -35,7 +37,7 @@ class Trapped:
     def produce(self, topic, value, key, partition, **delivery):
         if topic != self.state:
             self.has_output |= topic.endswith("predictions")
-        elif key.startswith(("figures/", "payloads/")):
+        elif key.startswith(("model/", "payloads/")):
             reach("mid-checkpoint", self.flush)
         elif self.has_output:
             self.has_output = False
@@ -59,4 +61,7 @@ def trapped_load(task, settings):
 if __name__ == "__main__":
     clients.producer, tasks.StageTask.load = Trapped, trapped_load
     runner.MAX_REPLAY, runner.REPLAY_PER_COST = 0.1, 1  # so that checkpoints are many
+    runner.CHECKPOINT_BYTES = 50_000  # and each takes several transactions
+    faulthandler.register(signal.SIGUSR1)  # shows where it hangs
+    faulthandler.enable()
     main()

@@ -7,7 +7,7 @@ import pytest
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 
 from pipeline.kafka import clients
-from pipeline.kafka.clients import QUIET
+from pipeline.kafka.connection import QUIET
 from pipeline.runtime.relay import Entry
 from pipeline.runtime.transactions import Membership, Transactions, Write
 from tests.support.deployment import eventually

@@ -9,7 +9,7 @@ from pathlib import Path
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
-from pipeline.kafka.clients import QUIET
+from pipeline.kafka.connection import QUIET
 from tests.support.programs import ROOT
 
 LOCAL_KAFKA = ROOT / "deploy" / "local-kafka"
@@ -23,9 +23,9 @@ def why_no_kafka():
     return fetch.stderr.strip() if fetch.returncode == 2 else None
 
 
-def free_port():
+def free_port(above=0):
     """A free port whose neighbour is free too, below those that the system hands to clients."""
-    for port in range(20000 + os.getpid() % 4000 * 2, 29000, 2):
+    for port in range(max(20000 + os.getpid() % 400 * 20, above + 2), 29000, 2):
         with socket.socket() as first, socket.socket() as second:
             try:
                 first.bind(("127.0.0.1", port))
@@ -37,11 +37,13 @@ def free_port():
 
 
 class Broker:
-    def __init__(self, folder, settings=(), port=None):
+    replicas = 1
+
+    def __init__(self, folder, settings=(), port=None, env=None):
         self.folder, self.port = Path(folder), port or free_port()
         self.bootstrap = f"127.0.0.1:{self.port}"
         self.settings = [part for setting in settings for part in ("--set", setting)]
-        self.process = None
+        self.process, self.env = None, os.environ | QUICK_JAVA | (env or {})
 
     def __enter__(self):
         self.start()
@@ -51,12 +53,17 @@ class Broker:
         self.kill()
 
     def start(self):
+        self.launch()
+        self.wait()
+
+    def launch(self):
         subprocess.run([LOCAL_KAFKA, "--fetch"], check=True, stdout=subprocess.DEVNULL)
         self.folder.mkdir(exist_ok=True)
         command = [LOCAL_KAFKA, "--port", str(self.port), "--dir", self.folder, *self.settings]
-        env = os.environ | QUICK_JAVA
         with (self.folder / "broker.log").open("a") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=env)
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self.env)
+
+    def wait(self):
         deadline = time.monotonic() + 120
         while self.process.poll() is None and time.monotonic() < deadline:
             if self.is_up():

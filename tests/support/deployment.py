@@ -11,7 +11,7 @@ from uuid import uuid4
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import NewTopic
 
-from pipeline.kafka.clients import QUIET
+from pipeline.kafka.connection import QUIET
 from pipeline.records.formats import RECORDS
 from pipeline.settings import INPUTS, Settings
 from schemas import AvroCodec, JsonCodec, as_dicts
@@ -46,6 +46,7 @@ class Deployment:
         self.producer = Producer(
             {"bootstrap.servers": broker.bootstrap, "enable.idempotence": True}
             | {"queue.buffering.max.messages": 0, "message.max.bytes": 2**21}
+            | {"socket.timeout.ms": 8000, "request.timeout.ms": 8000}  # past a frozen broker
             | QUIET
         )
 
@@ -63,15 +64,15 @@ class Deployment:
         return self.settings.topic(role)
 
     def create(self, role, partitions=1, **config):
-        topic = NewTopic(self.topic(role), partitions, 1, config=config)
+        topic = NewTopic(self.topic(role), partitions, self.broker.replicas, config=config)
         admin = self.broker.admin()
         admin.create_topics([topic])[topic.topic].result()
 
-    def start(self, program=WEAKSTREAM):
+    def start(self, program=WEAKSTREAM, *options):
         """Starts a worker, which writes its output to the file `worker.log`."""
         log = self.config.with_name(f"{self.name}-{len(self.workers)}.log")
         with log.open("w") as output:
-            command = [*program, "run", "--config", self.config]
+            command = [*program, "run", *options, "--config", self.config]
             worker = subprocess.Popen(command, stdout=output, stderr=output, env=environment())
         worker.log = log
         self.workers.append(worker)

@@ -51,6 +51,10 @@ class StandInRegistry:
             if 1 <= int(found[1]) <= len(self.schemas):
                 return 200, self.schemas[int(found[1]) - 1]
             return 404, {"error_code": 40403, "message": "Schema not found"}
+        if found := re.fullmatch(r"compatibility/subjects/(.+)/versions/latest", path):
+            if (subject := unquote(found[1])) in {*self.subjects, *self.incompatible}:
+                return 200, {"is_compatible": subject not in self.incompatible}
+            return 404, {"error_code": 40401, "message": "Subject not found"}
         _, subject, *rest = map(unquote, path.split("/"))
         if method == "POST" and rest:
             if subject in self.incompatible:

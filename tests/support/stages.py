@@ -30,6 +30,7 @@ class Host:
 
     def __init__(self, make):
         self.make, self.topic, self.log, self.unsaved = make, {}, [], []
+        self.generation = 0
         self.restart()
 
     def process(self, batch):
@@ -40,7 +41,9 @@ class Host:
 
     def checkpoint(self):
         self.stage.checkpoint()
-        changes = self.store.changes(checkpoint=True)
+        self.store.seal()
+        changes = self.store.changes()
+        self.generation = self.store.generation
         self.topic.update(changes)
         self.unsaved.clear()
         assert self.store.shipped == sum(value is not None for value in self.topic.values())
@@ -50,6 +53,7 @@ class Host:
         self.store = Store()
         for key, value in self.topic.items():
             self.store.restore(key, value)
+        self.store.resume(self.generation)
         self.stage = self.make(self.store)
         for value, journal in self.unsaved:
             self.stage.process(Batch.from_bytes(value), json.loads(journal))

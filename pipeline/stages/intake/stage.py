@@ -12,7 +12,7 @@ import learners
 from learners import Array
 from pipeline.limits import MAX_RECORD_BYTES
 from pipeline.records import formats
-from pipeline.records.formats import RawRecord
+from pipeline.records.raw import Unread
 from pipeline.settings import INPUTS, Settings
 from pipeline.stages import batch as batches
 from pipeline.stages import packing
@@ -60,7 +60,8 @@ class Read(NamedTuple):
     """What one fetch found in a source, which may be nothing."""
 
     source: Source
-    records: Sequence[RawRecord]
+    records: Sequence[Any]
+    """Each is a `RawRecord` or `Unread`."""
     caught_up: bool
     """Whether nothing is left in Kafka behind these records."""
     decoded: pa.RecordBatch | None = None
@@ -115,7 +116,7 @@ class Intake:
             values = {record.offset: record.value for record in read.records}
             for offset, cause in sorted(refused.items()):
                 dead_letters.append(
-                    dead_letter(*where, offset, wall, cause, values.get(offset, b""))
+                    dead_letter(*where, offset, wall, cause, values.get(offset) or b"")
                 )
         source.advance(times := good["timestamp"].to_numpy(), wall)
         ahead = int((times > wall + MAX_AHEAD).sum())
@@ -141,7 +142,8 @@ class Intake:
             oversize = [r.offset for r in read.records if len(r.value or b"") > MAX_RECORD_BYTES]
             cause = f"the record is over the limit of {MAX_RECORD_BYTES:,} bytes"
             refused |= dict.fromkeys(oversize, cause)
-            read.source.count(tombstones=left_out - len(oversize))
+            refused |= {r.offset: r.cause for r in read.records if isinstance(r, Unread)}
+            read.source.count(tombstones=left_out - len(refused))
         good, errors = self._readers[read.source.role](records)
         refused |= {records[index].offset: cause for index, cause in errors.items()}
         offsets = np.array([r.offset for r in records], np.int64)

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from pipeline.settings import SECOND
+from pipeline.settings import MINUTE, SECOND
 from pipeline.stages.batch import FOREVER, NEVER
 
 IDLE = SECOND  # with no event for this long, labels stop waiting for the feature time
 STALE = 10 * SECOND  # a source unheard of for this long may have unread records
+SKEW = MINUTE  # workers' clocks may differ by this; further back, a clock has been put right
 
 
 @dataclass
@@ -19,7 +20,7 @@ class Clock:
     sources: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def hear(self, header: dict[str, Any], has_events: bool) -> None:
-        self.wall = max(self.wall, header.get("wall", NEVER))
+        self._read(header.get("wall", self.wall))
         if has_events or self.last_event == NEVER:
             self.last_event = self.wall
         for role, partition, watermark, caught_up in header.get("sources", ()):
@@ -52,9 +53,40 @@ class Clock:
         return self.wall - self.last_event >= IDLE
 
     def passed(self, max_lag: int) -> int:
-        """The time that every source has passed. A silent one lags the features by `max_lag`."""
-        watermarks: list[int] = [s["watermark"] for s in self.sources.values()] or [NEVER]
-        # When features have stopped for that long, labels set the pace, or they would pile up.
-        newest = max(watermarks) if self.wall - self.last_event > max_lag else self.feature_time
+        """The time before which nothing more is awaited.
+
+        It is always `max_lag` behind: a partition that keeps up may have a second producer, which
+        has stalled.
+        """
         # A producer whose clock runs ahead must not take the time past the wall's.
-        return min(self.horizon, self.wall, max(min(watermarks), min(newest, self.wall) - max_lag))
+        return max(min(self.horizon, self.wall, self._newest(max_lag)) - max_lag, NEVER)
+
+    def _newest(self, max_lag: int) -> int:
+        """When features have stopped for that long, labels set the pace, or they would pile up."""
+        if self.wall - self.last_event <= max_lag:
+            return self.feature_time
+        return max(self._watermarks)
+
+    @property
+    def _watermarks(self) -> list[int]:
+        return [source["watermark"] for source in self.sources.values()] or [NEVER]
+
+    def _read(self, wall: int) -> None:
+        if wall < self.wall - SKEW:
+            self.last_event = min(self.last_event, wall)
+            for source in self.sources.values():
+                source["fresh_until"] = min(source["fresh_until"], wall + STALE)
+        elif wall < self.wall:
+            return
+        self.wall = wall
+
+
+class EarlierClock(Clock):
+    """The rules of state formats 1 and 2, by which the log that follows such a checkpoint ran."""
+
+    def passed(self, max_lag: int) -> int:
+        silent = min(self._newest(max_lag), self.wall) - max_lag
+        return min(self.horizon, self.wall, max(min(self._watermarks), silent))
+
+    def _read(self, wall: int) -> None:
+        self.wall = max(self.wall, wall)

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from learners import Array
 from pipeline.stages import batch as batches
-from pipeline.stages.batch import EVENT, FOREVER, LABEL, Batch
+from pipeline.stages.batch import EVENT, FOREVER, LABEL, MAX_BYTES, Batch
 from pipeline.stages.store import Store
 
 MAX_RELEASE_BYTES = 16_000_000
@@ -47,12 +47,16 @@ class Sequencer:
         """The time of the oldest row that waits."""
         return min((run.first // 2 for run in self._runs), default=FOREVER)
 
-    def push(self, rows: pa.RecordBatch, kind: int) -> None:
-        if len(rows):
-            rows = batches.sort_by(rows, ranks(rows))
-            serial = self._runs[-1].serial + 1 if self._runs else 0
-            self._runs.append(Run(serial, kind, rows.nbytes, int(ranks(rows)[0])))
-            self._loaded[serial] = rows
+    def push(self, rows: pa.RecordBatch, kind: int, growth: int = 0) -> None:
+        """`growth` is the bytes that each row may gain once it is released."""
+        if not len(rows):
+            return
+        rows = batches.sort_by(rows, ranks(rows))
+        step = max(MAX_BYTES // growth, 1) if growth else len(rows)
+        for run in (rows.slice(start, step) for start in range(0, len(rows), step)):
+            serial, size = self._runs[-1].serial + 1 if self._runs else 0, run.nbytes
+            self._runs.append(Run(serial, kind, size + growth * len(run), int(ranks(run)[0])))
+            self._loaded[serial] = run
 
     def release(self, events_until: int, labels_until: int) -> pa.RecordBatch:
         """The rows up to these times, in order, or as many of them as one step should hold."""

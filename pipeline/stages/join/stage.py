@@ -19,7 +19,7 @@ from pipeline.stages.batch import ANSWER, ASKED, CLOSED, EVENT, FOREVER, LABEL, 
 from pipeline.stages.dead_letters import dead_letter
 from pipeline.stages.intake import KINDS
 from pipeline.stages.join import matching
-from pipeline.stages.join.clock import Clock
+from pipeline.stages.join.clock import Clock, EarlierClock
 from pipeline.stages.join.sequencer import Sequencer
 from pipeline.stages.join.streams import Streams
 from pipeline.stages.join.window import Window
@@ -27,6 +27,7 @@ from pipeline.stages.store import Store
 from schemas import Record
 
 TICK = 30 * SECOND  # the longest that the learn stage goes without hearing the wall time
+STEP_OUTPUT_BYTES, STEP_MODELS = 4_000_000, 1024
 NEAR_EDGE = 0.8  # of the window
 ROLES = {kind: role for role, kind in KINDS.items()}
 SEVERAL = "it names no stream, and events of several streams have its id"
@@ -46,7 +47,11 @@ class Join:
     def __init__(self, store: Store, settings: Settings, partitions: int) -> None:
         """`partitions` is how many the samples log has."""
         self._store, self._settings = store, settings
-        self._clock = Clock(**store.get_json("clock", {}))
+        clock, self._widest = store.get_json("clock", {}), store.get_json("widest", 0)
+        """The most bytes that a batch's events have had on average, which labels gain."""
+        # A replay must decide as the first run did, so today's rules wait for a checkpoint.
+        self._is_earlier = bool(clock) and store.get("widest") is None
+        self._clock = (EarlierClock if self._is_earlier else Clock)(**clock)
         self._sequencer = Sequencer(store)
         self._streams = Streams(store, settings, partitions)
         self._window = Window(store, settings.join.window, settings.join.grace)
@@ -77,12 +82,14 @@ class Join:
     def checkpoint(self) -> None:
         for part in (self._sequencer, self._streams, self._window):
             part.checkpoint()
+        self._clock, self._is_earlier = Clock(**vars(self._clock)), False
         self._store.put_json("clock", vars(self._clock))
+        self._store.put_json("widest", self._widest)
         self._store.put_json("asked", self._asked)
         self._store.put_json("tick", self._next_tick)
         self._store.put_json("counts", self._counts)
 
-    def metrics(self) -> list[dict[str, Any]]:
+    def metrics(self, most: int | None = None) -> list[dict[str, Any]]:
         values = {**self._counts, "streams": len(self._streams), "held": len(self._window)}
         return [{"source": "join", "name": None, "values": values, "classes": {}}]
 
@@ -91,20 +98,25 @@ class Join:
         clock, sequencer = self._clock, self._sequencer
         labels_until = FOREVER if clock.idle else clock.feature_time
         if len(events := batches.select(rows, kinds == EVENT)):
+            if not self._is_earlier:
+                self._widest = max(self._widest, events["features"].nbytes // len(events))
             sequencer.push(events, EVENT)
-            sequencer.push(self._window.wake(events), LABEL)
+            sequencer.push(self._window.wake(events), LABEL, self._widest)
             labels_until = int(events["timestamp"].to_numpy().max(initial=labels_until))
-        sequencer.push(batches.select(rows, kinds == LABEL), LABEL)
+        sequencer.push(batches.select(rows, kinds == LABEL), LABEL, self._widest)
         return sequencer.release(clock.horizon, min(clock.horizon, labels_until))
 
     def _match(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         if len(at := np.flatnonzero(rows["kind"].to_numpy() == EVENT)):
-            unfit = self._streams.admit_events(rows["stream"].take(at), batches.widths(rows)[at])
+            idle_before = NEVER if self._is_earlier else self._window.expired_before
+            now = min(max(self._clock.feature_time, self._window.time), self._clock.wall)
+            streams, widths = rows["stream"].take(at), batches.widths(rows)[at]
+            unfit = self._streams.admit_events(streams, widths, now, idle_before)
             rows = self._refuse(rows, {int(at[index]): cause for index, cause in unfit.items()})
         if not len(rows):
             return rows
-        streams = self._streams.numbers(rows["stream"])
-        outcomes, samples, events = self._window.match(rows, streams, self._clock.wall)
+        numbers = self._streams.numbers(rows["stream"])
+        outcomes, samples, events = self._window.match(rows, numbers, self._clock.wall)
         tally = np.bincount(outcomes, minlength=matching.AMBIGUOUS + 1).tolist()
         self._counts.update({name: tally[outcome] for outcome, name in COUNTED.items()})
         ambiguous = np.flatnonzero(outcomes == matching.AMBIGUOUS).tolist()
@@ -156,9 +168,9 @@ class Join:
     def _deal(self, samples: pa.RecordBatch, header: dict[str, Any]) -> list[tuple[int, Batch]]:
         """Sends samples to their streams' partitions, and now and then the time to all of them."""
         shares: dict[int, pa.RecordBatch] = {}
-        if self._clock.wall >= self._next_tick:
+        if not self._next_tick - TICK <= self._clock.wall < self._next_tick:
             self._next_tick = self._clock.wall + min(TICK, self._settings.queries.expiry // 2)
-            shares = dict.fromkeys(self._streams.partitions().tolist(), batches.NO_ROWS)
+            shares = dict.fromkeys(self._streams.homes, batches.NO_ROWS)
         if len(samples):
             homes = self._streams.partitions(samples["stream"])
             samples = batches.sort_by(samples, homes)
@@ -166,8 +178,15 @@ class Join:
         return [
             (partition, Batch(header, piece))
             for partition, rows in shares.items()
-            for piece in batches.pieces(rows)
+            for piece in batches.pieces(rows, self._most_rows(rows))
         ]
+
+    def _most_rows(self, samples: pa.RecordBatch) -> int:
+        """For one step of the learn stage, which must end soon and with little output."""
+        most = STEP_OUTPUT_BYTES // self._streams.probabilities_bytes
+        if len(samples) > STEP_MODELS and len(samples["stream"].unique()) > STEP_MODELS:
+            return min(most, STEP_MODELS)
+        return most
 
     def _refuse(self, rows: pa.RecordBatch, causes: dict[int, str]) -> pa.RecordBatch:
         """Sends some rows to the dead letters, encoded again, and returns the others."""

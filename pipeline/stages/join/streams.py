@@ -1,6 +1,7 @@
 """The streams that have a model, and what each model can take: one width, and so many classes."""
 
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 import numpy as np
 import pyarrow as pa
@@ -10,13 +11,16 @@ from pipeline.errors import Refusal
 from pipeline.settings import Settings
 from pipeline.stages import batch as batches
 from pipeline.stages import initial_model
-from pipeline.stages.batch import LABEL
+from pipeline.stages.batch import LABEL, NEVER
 from pipeline.stages.store import Store
 
 VOTERS = 100  # rows that settle a stream's width
+PAGE = 256  # streams that are stored together
+TIME_STEPS = 16  # in an event's wait; a finer `busy_until` would change every page at every batch
+ENTRY_BYTES = 16  # that a class takes in a prediction, beside its name
 
 
-@dataclass
+@dataclass(slots=True)
 class Stream:
     name: str | None
     partition: int
@@ -25,6 +29,12 @@ class Stream:
     classes: list[str]
     votes: list[int] | None = field(default_factory=list)
     """The widths of its first rows; None once the width is settled."""
+    busy_until: int = NEVER
+    """An event time that its latest event is not after."""
+
+    @property
+    def probabilities_bytes(self) -> int:
+        return sum(len(name.encode()) + ENTRY_BYTES for name in self.classes)
 
     def vote(self, width: int) -> None:
         """The commonest width leads. A tie goes to the later row, so a bad first row loses."""
@@ -43,10 +53,20 @@ class Streams:
         self._store, self._limits, self._partitions = store, settings.learner, partitions
         self._in_use: int = store.get_json("partitions", partitions)
         """Added partitions count from the next checkpoint, or a replay would move new streams."""
-        self._all = [Stream(**stream) for stream in store.get_json("streams", [])]
+        pages = (store.get_json(f"streams/{n}") for n in range(len(store.names("streams/"))))
+        unpaged = store.get_json("streams", [])  # as earlier releases stored them
+        self._all = [Stream(**s) for s in unpaged] + [Stream(*s) for page in pages for s in page]
+        self._unsaved = {number // PAGE for number in range(len(unpaged))}
+        """The pages that have changed."""
+        self.homes = {stream.partition for stream in self._all}
+        """The samples partitions that have a model."""
+        self._time_step = (settings.join.window + settings.join.max_label_lag) // TIME_STEPS + 1
         self._numbers = {stream.name: number for number, stream in enumerate(self._all)}
         self._names = pa.array([], pa.string())
         self._width, self._classes = initial_model.given(settings)
+        first = Stream(None, 0, 0, self._classes)
+        self.probabilities_bytes = max(1, *(s.probabilities_bytes for s in (first, *self._all)))
+        """The most that any model's probabilities add to a prediction."""
         if self._width is not None and (other := {s.width for s in self._all} - {self._width}):
             raise Refusal(
                 f"the settings give {self._width} features, but a model has {other.pop()}; "
@@ -61,25 +81,33 @@ class Streams:
         distinct, codes = batches.distinct(names)
         return np.array([self._numbers.get(name, -1) for name in distinct], np.int32)[codes]
 
-    def partitions(self, names: pa.Array | None = None) -> Array:
-        """The samples partition of each of these streams, or of all."""
-        distinct, codes = (self._numbers, ...) if names is None else batches.distinct(names)
+    def partitions(self, names: pa.Array) -> Array:
+        """The samples partition of each of these streams."""
+        distinct, codes = batches.distinct(names)
         return np.array([self._all[self._numbers[name]].partition for name in distinct], int)[codes]
 
     def names(self, numbers: Array) -> pa.Array:
-        if len(self._names) != len(self._all):
-            self._names = pa.array(list(self._numbers), pa.string())
+        if added := [stream.name for stream in self._all[len(self._names) :]]:
+            self._names = pa.concat_arrays([self._names, pa.array(added, pa.string())])
         return self._names.take(numbers)
 
-    def admit_events(self, of_events: pa.Array, widths: Array) -> dict[int, str]:
-        """Checks events, given the stream and the width of each."""
+    def admit_events(
+        self, of_events: pa.Array, widths: Array, now: int, idle_before: int
+    ) -> dict[int, str]:
+        """Checks events, given the stream and the width of each.
+
+        A stream with no event since `idle_before` leaves its place to a new one. It keeps its
+        model, and may always come back.
+        """
         names, codes = batches.distinct(of_events)
-        streams = [self._find_or_add(name) for name in names]
+        self._add([name for name in names if name not in self._numbers], idle_before)
+        streams = [self._busy(name, now) for name in names]
         unsettled = np.array([bool(s and s.votes is not None) for s in streams], bool)[codes]
         for code, width in zip(codes[unsettled].tolist(), widths[unsettled].tolist(), strict=True):
             streams[code].vote(width)
         expected = np.array([stream.width if stream else -1 for stream in streams], int)[codes]
-        full = f"a new stream is over the limit of {len(self):,} (learner.max_streams)"
+        limit = self._limits.max_streams
+        full = f"a new stream is over the limit of {limit:,} (learner.max_streams)"
         return {
             i: f"it has {widths[i]} features, not {expected[i]}" if expected[i] >= 0 else full
             for i in np.flatnonzero(widths != expected).tolist()
@@ -101,10 +129,13 @@ class Streams:
 
         too_many = []
         for pair in known[first.argsort()].tolist():
-            classes, label = self._all[pair // len(labels)].classes, labels[pair % len(labels)]
-            if label not in classes:
-                if len(classes) < limit:
-                    classes.append(label)
+            stream, label = self._all[number := pair // len(labels)], labels[pair % len(labels)]
+            if label not in stream.classes:
+                if len(stream.classes) < limit:
+                    stream.classes.append(label)
+                    self._unsaved.add(number // PAGE)
+                    size = stream.probabilities_bytes
+                    self.probabilities_bytes = max(self.probabilities_bytes, size)
                 else:
                     too_many.append(pair)
         if too_many:
@@ -115,14 +146,32 @@ class Streams:
     def checkpoint(self) -> None:
         self._in_use = self._partitions
         self._store.put_json("partitions", self._in_use)
-        self._store.put_json("streams", [vars(stream) for stream in self._all])
+        self._store.delete("streams")
+        for page in self._unsaved:
+            streams = self._all[page * PAGE : (page + 1) * PAGE]
+            self._store.put_json(
+                f"streams/{page}", list(map(attrgetter(*Stream.__slots__), streams))
+            )
+        self._unsaved = set()
 
-    def _find_or_add(self, name: str | None) -> Stream | None:
-        if name not in self._numbers:
-            if len(self._all) >= self._limits.max_streams:
-                return None
+    def _add(self, names: list[str | None], idle_before: int) -> None:
+        """Those that there is room for."""
+        room = self._limits.max_streams - len(self._all)
+        if names and room < len(names):
+            room += sum(stream.busy_until < idle_before for stream in self._all)
+        for name in names[: max(room, 0)]:
             self._numbers[name] = number = len(self._all)
             votes = list[int]() if self._width is None else None
             partition = number % self._in_use
             self._all.append(Stream(name, partition, self._width or 0, list(self._classes), votes))
-        return self._all[self._numbers[name]]
+            self.homes.add(partition)
+            self._unsaved.add(number // PAGE)
+
+    def _busy(self, name: str | None, now: int) -> Stream | None:
+        if (number := self._numbers.get(name)) is None:
+            return None
+        stream = self._all[number]
+        if stream.busy_until < now or stream.votes is not None:
+            stream.busy_until = max(stream.busy_until, now + self._time_step - 1)
+            self._unsaved.add(number // PAGE)
+        return stream

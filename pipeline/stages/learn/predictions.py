@@ -17,6 +17,9 @@ class Turn(NamedTuple):
     stop: int
     classes: list[str]
     step: Step
+    strategy: str
+    candidate: int | None
+    """The serial of the event that the model holds after it."""
 
 
 class Predicted(NamedTuple):
@@ -29,7 +32,7 @@ def predictions(rows: pa.RecordBatch, turns: Sequence[Turn], wanted: Array) -> P
     """A record for each wanted row, given turns that cover the rows in order."""
     sizes = [len(turn.classes) for turn in turns]
     proba = np.zeros((len(rows), max(1, *sizes)), np.float32)
-    for start, stop, classes, step in turns:
+    for start, stop, classes, step, *_ in turns:
         proba[start:stop, : len(classes)] = step.proba
     proba = proba[wanted]
     known = np.concatenate([turn.step.known for turn in turns])[wanted]

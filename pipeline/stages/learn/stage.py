@@ -11,6 +11,7 @@ from learners import Array
 from pipeline.settings import Settings
 from pipeline.stages import batch as batches
 from pipeline.stages.batch import ANSWER, EVENT, LABEL, MAX_AHEAD, Batch, Output
+from pipeline.stages.learn.cache import Memory
 from pipeline.stages.learn.models import Model, Models
 from pipeline.stages.learn.open_queries import Query
 from pipeline.stages.learn.predictions import Turn, predictions
@@ -24,8 +25,9 @@ from schemas import as_dicts
 class Learn:
     """Owns the models of one samples partition."""
 
-    def __init__(self, store: Store, settings: Settings) -> None:
-        self.models = Models(store, settings)
+    def __init__(self, store: Store, settings: Settings, memory: Memory | None = None) -> None:
+        """A worker's learn stages share one `memory`."""
+        self.models = Models(store, settings, memory or Memory(settings))
         self._querying = Querying(store, settings.queries, self.models)
         self._published = Published(store)
 
@@ -59,8 +61,8 @@ class Learn:
         for part in (self.models, self._querying, self._published):
             part.checkpoint()
 
-    def metrics(self) -> list[dict[str, Any]]:
-        return self.models.metrics()
+    def metrics(self, most: int | None = None) -> list[dict[str, Any]]:
+        return self.models.metrics(most)
 
     def _follow_widths(self, samples: pa.RecordBatch) -> None:
         """A model starts again if its stream's first rows have outvoted the width that it took."""
@@ -70,10 +72,10 @@ class Learn:
         for stream, width in zip(streams, widths.tolist(), strict=True):
             if (model := self.models[stream]).width not in (None, width):
                 self._querying.withdraw(stream)
-                model.active, model.candidate = self.models.new_learner(), None
-                budget = model.active.budget
+                active, model.candidate = model.learners.start_again(stream), None
+                budget = active.budget
                 for slot in range(min(model.counts["queries"], budget.queries)):
-                    model.active.spend(slot * budget.period // budget.queries)
+                    active.spend(slot * budget.period // budget.queries)
 
     def _run(self, rows: pa.RecordBatch, time: int, wall: int, output: Output) -> list[Query]:
         """Takes each model through its rows. Publishes the predictions, and returns the queries."""
@@ -86,10 +88,11 @@ class Learn:
         models, turns = [self.models[stream] for stream in streams], []
         for code, start, stop in batches.groups(codes):
             own = labels[labels_before[start] : labels_before[stop]]
-            active = models[code].active
+            active = (model := models[code]).active
             step = active.step(parts.packed(start, stop), ops[start:stop], own, serials[start:stop])
-            turns.append(Turn(start, stop, active.classes, step))
-            models[code].counts["predictions"] += stop - start - len(own)
+            turns.append(Turn(start, stop, active.classes, step, active.strategy, active.candidate))
+            model.counts["predictions"] += stop - start - len(own)
+            model.learners.grew(model.stream, stop - start)
 
         predicted = ops != LABEL
         if not predicted.any():
@@ -142,7 +145,7 @@ def _queries(
     time: int,
 ) -> list[Query]:
     """The steps' queries, with their events' details. Each model keeps its candidate's."""
-    candidates = [model.active.candidate for model in models]
+    candidates = [turn.candidate for turn in turns]
     events = {model.candidate.serial: model.candidate for model in models if model.candidate}
     wanted = {query.key for turn in turns for query in turn.step.queries}
     if wanted := wanted.union(serial for serial in candidates if serial is not None) - set(events):
@@ -159,7 +162,7 @@ def _queries(
     for model, serial in zip(models, candidates, strict=True):
         model.candidate = None if serial is None else events[serial]
     return [
-        events[serial]._replace(position=position, score=score, strategy=model.active.strategy)
-        for model, turn in zip(models, turns, strict=True)
+        events[serial]._replace(position=position, score=score, strategy=turn.strategy)
+        for turn in turns
         for serial, score, position in turn.step.queries
     ]

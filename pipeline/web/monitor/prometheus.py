@@ -12,11 +12,13 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from pipeline.runtime.reporter import Phase, Reporter
+from pipeline.settings import READ
 from pipeline.web.monitor.advice import KINDS
 from pipeline.web.monitor.health import health
-from pipeline.web.monitor.view import CLOSURES, OUTCOMES, READ, View
+from pipeline.web.monitor.view import CLOSURES, OUTCOMES, View
 
 MAX_CLASSES = 1024  # the commonest, since each stream may have its own
+MAX_STREAMS = 5000  # the busiest
 
 
 class Series(NamedTuple):
@@ -75,7 +77,8 @@ def _of_pipeline(view: View) -> list[Series]:
     age = view["reported_at"] and max(time.time() - view["reported_at"] / 1000, 0)
 
     def streams(figure: str) -> dict[str, float | None]:
-        return {each["name"]: each[figure] for each in view["streams"] if each["name"] is not None}
+        busiest = view["streams"][:MAX_STREAMS]
+        return {each["name"]: each[figure] for each in busiest if each["name"] is not None}
 
     return [
         Series("workers", "Workers that have reported lately.", len(view["workers"])),

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from pipeline.settings import INPUTS, MINUTE, SECOND, Settings
+from pipeline.settings import INPUTS, MINUTE, READ, SECOND, Settings
 from pipeline.web.monitor import advice
 from pipeline.web.monitor.history import History, Metric, Point, added, share, total, worst
 
@@ -14,7 +14,6 @@ RECENT = MINUTE
 MIN_MIX = 200  # recent predictions, below which a shift in their classes is mostly chance
 CLOSURES = ("answered", "labelled", "expired", "withdrawn")
 OUTCOMES = ("joined", "late", "duplicate", "conflicting", "refused")
-READ = (*INPUTS, "arrivals", "samples")
 NOT_SIZES = ("model_bytes", "model_labels", "model_drifts")
 
 type View = dict[str, Any]
