@@ -17,6 +17,12 @@ TRANSACTION_TIMEOUT = 30  # seconds, after which the broker aborts one
 type Partition = tuple[str, int]
 STALLED = 90  # seconds with no record; an open transaction holds readers up for 60 by default
 FETCH_BYTES = 2**18  # librdkafka unpacks all that it fetches at once, so it is asked for little
+NEW_LEADER = (
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+)
 BATCH_BYTES = 1_000_000  # under the limit that topics have by default
 
 
@@ -120,11 +126,18 @@ def partitions(client: AdminClient, topic: str) -> list[Partition]:
 
 def spans(settings: Settings, wanted: list[Partition]) -> dict[Partition, range]:
     """The offsets that each partition holds now, those of open transactions included."""
+    found, deadline = dict[Partition, range](), time.monotonic() + 2 * TIMEOUT
     with closing(consumer(settings, {"isolation.level": "read_uncommitted"})) as client:
-        return {
-            partition: range(*client.get_watermark_offsets(TopicPartition(*partition), TIMEOUT))
-            for partition in wanted
-        }
+        for partition in wanted:
+            while partition not in found:
+                try:
+                    ends = client.get_watermark_offsets(TopicPartition(*partition), TIMEOUT)
+                    found[partition] = range(*ends)
+                except KafkaException as error:
+                    if error.args[0].code() not in NEW_LEADER or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.05)
+    return found
 
 
 def read(

@@ -27,7 +27,10 @@ from pipeline.kafka.connection import aiokafka_options
 from pipeline.settings import Settings
 
 PATIENCE = 2 * TIMEOUT
-NO_SUCH_GROUP, UNKNOWN_MEMBER, INVALID_SESSION_TIMEOUT = 69, 25, 26
+FIRST_TIMEOUT = 2.0  # seconds, after which another broker is tried in case this one is frozen
+NO_SUCH_GROUP = errors.GroupIdNotFound.errno
+BAD_TIMEOUT = errors.InvalidSessionTimeoutError.errno
+TURNED_AWAY = errors.UnknownMemberIdError.errno, errors.InconsistentGroupProtocolError.errno
 LONGEST_SESSION = 2**31 - 1
 
 
@@ -37,7 +40,7 @@ def members(settings: Settings) -> set[str]:
     async def ask(client: AIOKafkaClient) -> set[str]:
         request = DescribeGroupsRequest([settings.name], False)
         [group] = (await _to_coordinator(client, settings, request))["groups"]
-        _check(group["error_code"], but=NO_SUCH_GROUP)
+        _check(group["error_code"], NO_SUCH_GROUP)
         return {member["client_id"] for member in group["members"]}
 
     return _asking(settings, f"describe the group {settings.name}", ask)
@@ -55,7 +58,8 @@ def commit_notes(settings: Settings, partitions: Collection[Partition]) -> dict[
         }
         for each in found.values():
             _check(each["error_code"])
-        return {where: p["metadata"] or "" for where, p in found.items() if p["offset"] >= 0}
+        notes = {where: p["metadata"] or "" for where, p in found.items() if p["offset"] >= 0}
+        return {where: note.rstrip("\0") for where, note in notes.items()}  # as librdkafka ends it
 
     return _asking(settings, f"read the offsets of the group {settings.name}", ask)
 
@@ -63,7 +67,7 @@ def commit_notes(settings: Settings, partitions: Collection[Partition]) -> dict[
 def delete_group(settings: Settings) -> None:
     async def ask(client: AIOKafkaClient) -> None:
         response = await _to_coordinator(client, settings, DeleteGroupsRequest([settings.name]))
-        _check(response["results"][0]["error_code"], but=NO_SUCH_GROUP)
+        _check(response["results"][0]["error_code"], NO_SUCH_GROUP)
 
     _asking(settings, f"delete the group {settings.name}", ask)
 
@@ -78,8 +82,8 @@ def nearest_session_timeout(settings: Settings) -> int:
     async def allows(client: AIOKafkaClient, ms: int) -> bool:
         request = JoinGroupRequest(settings.name, ms, ms, "nobody", None, "consumer", [("", b"")])
         code = (await _to_coordinator(client, settings, request))["error_code"]
-        _check(0 if code == UNKNOWN_MEMBER else code, but=INVALID_SESSION_TIMEOUT)
-        return bool(code != INVALID_SESSION_TIMEOUT)
+        _check(code, BAD_TIMEOUT, *TURNED_AWAY)
+        return bool(code != BAD_TIMEOUT)
 
     async def ask(client: AIOKafkaClient) -> int:
         refused = settings.kafka.session_timeout
@@ -107,7 +111,7 @@ def delete_records(settings: Settings, ends: Mapping[Partition, int], before: in
                 client, leader, OffsetRequest(-1, 0, [(topic, [(number, before)])])
             )
             end = end if newer["offset"] < 0 else min(end, newer["offset"])
-        request = DeleteRecordsRequest([(topic, [(number, end)])], int(TIMEOUT * 500))
+        request = DeleteRecordsRequest([(topic, [(number, end)])], int(FIRST_TIMEOUT * 500))
         await _about(client, leader, request)
 
     async def ask(client: AIOKafkaClient) -> None:
@@ -130,33 +134,33 @@ async def _about(client: AIOKafkaClient, leader: int, request: Any) -> Any:
     return answer
 
 
-def _check(code: int, but: int = 0) -> None:
-    if code not in (0, but):
+def _check(code: int, *expected: int) -> None:
+    if code and code not in expected:
         raise errors.for_code(code)
 
 
 def _asking[T](settings: Settings, what: str, ask: Callable[[AIOKafkaClient], Awaitable[T]]) -> T:
     """Raises `TimeoutError` if the cluster keeps failing, and `Refusal` if it says no."""
 
-    async def attempt() -> T:
+    async def attempt(seconds: float) -> T:
         options = aiokafka_options(settings.kafka)
-        client = AIOKafkaClient(request_timeout_ms=TIMEOUT * 1000, **options)
+        client = AIOKafkaClient(request_timeout_ms=seconds * 1000, **options)
         try:
             await client.bootstrap()
             return await ask(client)
         finally:
             await client.close()
 
-    deadline = time.monotonic() + PATIENCE
+    started = time.monotonic()
     while True:
         try:
-            return asyncio.run(attempt())
+            return asyncio.run(attempt(min(FIRST_TIMEOUT + time.monotonic() - started, TIMEOUT)))
         except errors.GroupAuthorizationFailedError:
             cure = "grant Read on it, and for a reset Delete"
             raise Refusal(f"Kafka denies access to the group {settings.name}; {cure}") from None
         except (errors.KafkaError, OSError) as error:
             if isinstance(error, errors.BrokerResponseError) and not error.retriable:
                 raise Refusal(f"cannot {what}: {error}") from None
-            if time.monotonic() > deadline:
+            if time.monotonic() - started > PATIENCE:
                 raise TimeoutError(f"cannot {what}: {error}") from None
         time.sleep(0.2)

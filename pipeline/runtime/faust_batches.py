@@ -59,6 +59,10 @@ class BatchApp(faust.App):
         coordinator = self.consumer._thread._consumer._coordinator  # type: ignore[attr-defined]
         return Membership(self.conf.id, coordinator.generation, coordinator.member_id)
 
+    async def check_membership(self) -> None:
+        thread = self.consumer._thread  # type: ignore[attr-defined]
+        await thread.call_thread(fetching.check_membership, thread._consumer)
+
     def _new_transport(self) -> Any:
         return BatchTransport(self.conf.broker_consumer, self)
 
@@ -107,9 +111,6 @@ class BatchConsumer(driver.Consumer):
 
     async def start_at(self, offsets: Mapping[Partition, int]) -> None:
         await self._thread.call_thread(fetching.start_at, self._thread._ensure_consumer(), offsets)
-
-    async def check_membership(self) -> None:
-        await self._thread.call_thread(fetching.check_membership, self._thread._ensure_consumer())
 
     async def fetch(self, wanted: Wanted) -> Fetch:
         consumer = self._thread._ensure_consumer()

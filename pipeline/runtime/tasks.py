@@ -174,7 +174,6 @@ class StageTask:
         self.stage.checkpoint()
         for name in self.store.names(JOURNAL):
             self.store.delete(name)
-        self._unsettled = deque((record, ()) for record, _ in self._unsettled)
         self.store.seal()
         self._sealed, self._waits = self.offset, self._always_waits
         self.cost = time.perf_counter() - started

@@ -3,7 +3,7 @@
 import struct
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from itertools import repeat
 from threading import Thread
@@ -131,11 +131,7 @@ class Transaction:
             raise TimeoutError(TOO_SLOW)
         done = [TopicPartition(*where, offset, self._worker) for where, offset in offsets.items()]
         producer, generation = self._producer, membership.to_bytes()
-        _in_time(
-            lambda: producer.send_offsets_to_transaction(
-                done, generation, clients.TRANSACTION_TIMEOUT
-            )
-        )
+        _in_time(lambda: producer.send_offsets_to_transaction(done, generation, clients.TIMEOUT))
         producer.commit_transaction(clients.TRANSACTION_TIMEOUT)
 
 
@@ -151,4 +147,6 @@ def _in_time(call: Callable[[], None]) -> None:
             outcome.set_exception(error)
 
     Thread(target=run, daemon=True).start()
-    outcome.result(clients.TRANSACTION_TIMEOUT)
+    if not wait([outcome], clients.TIMEOUT).done:
+        raise TimeoutError("the group's coordinator did not take the offsets in time")
+    outcome.result()

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import AsyncIterable, Callable
 from typing import Any, NamedTuple
 
-from aiokafka import errors as aiokafka_errors
+import aiokafka.errors
 from confluent_kafka import KafkaError, KafkaException
 
 from pipeline.errors import Outage, Refusal
@@ -27,7 +27,9 @@ MAX_LAG = 100  # offsets of an internal partition, each up to a megabyte
 PERMANENT = {  # trying again would fail again
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.INCONSISTENT_GROUP_PROTOCOL,
     KafkaError.INVALID_RECORD,
+    KafkaError.INVALID_SESSION_TIMEOUT,
     KafkaError.INVALID_TRANSACTION_TIMEOUT,
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
@@ -84,6 +86,11 @@ class Worker:
             await asyncio.sleep(0.2)
             if crash := app.crash_reason or (starting.done() and starting.exception()):
                 self._fail(crash)
+            elif app.rebalancing:
+                try:
+                    await app.check_membership()
+                except aiokafka.errors.KafkaError as error:
+                    await self._after_consumer_error(error)
         self.reporter.beat("stopping")
         await self._release(final=True)
         await asyncio.to_thread(self._runner.close)
@@ -124,7 +131,6 @@ class Worker:
                 await asyncio.sleep(RETRY_SECONDS)
             if not (assigned := self._assigned) or self._stop.is_set():
                 await asyncio.sleep(0.05)
-                await consumer.check_membership()
             elif self._ready is not assigned:
                 await self._recover(assigned, consumer)
             elif remade := self._runner.remade_topics:  # recovery will say what was lost
@@ -133,11 +139,8 @@ class Worker:
                 fetch = await self._fetch(consumer)
                 if self._ready is assigned:
                     return self._share_out(fetch)
-        except aiokafka_errors.KafkaError as error:
-            if error.retriable or isinstance(error, aiokafka_errors.OffsetOutOfRangeError):
-                self._start_over(error)
-            elif not self._stop.is_set():
-                self._fail(Refusal(f"Kafka refused the worker: {error}; see `weakstream check`"))
+        except aiokafka.errors.KafkaError as error:
+            await self._after_consumer_error(error)
         except Exception as error:
             self._fail(error)
         return []
@@ -219,9 +222,20 @@ class Worker:
     async def _on_revoked(self, *ignored: Any, **signal: Any) -> None:
         await self._release()
 
+    async def _after_consumer_error(self, error: Exception) -> None:
+        """If offsets are gone, the recovery that follows will say what was lost."""
+        if type(error) is aiokafka.errors.KafkaError and error.__cause__:
+            self._fail(error)  # one of its tasks has died
+            return
+        async with self._committing:
+            self._start_over(error)
+        await asyncio.sleep(RETRY_SECONDS)
+
     def _start_over(self, error: Exception) -> None:
         """Drops what may not have been committed, so that the next cycle recovers."""
         cause = error.args[0] if isinstance(error, KafkaException) else error
+        if isinstance(cause, aiokafka.errors.BrokerResponseError) and cause.errno in PERMANENT:
+            cause = KafkaError(cause.errno, str(cause))
         if isinstance(cause, KafkaError) and cause.code() in PERMANENT:
             self._fail(Refusal(f"Kafka refused the worker: {cause.str()}"))
             return

@@ -13,7 +13,7 @@ from pipeline.errors import Refusal
 
 PART_BYTES = 512 * 1024  # a value travels in parts that fit in a Kafka record
 AT_ONCE = 0  # the generation of values that wait for no checkpoint
-ASIDE = "~"  # before the name of a value that was replaced while a checkpoint still needs it
+ASIDE = "~"  # before the name of a value that was replaced before it could be sent
 DISK_FAULTS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
 
 type Change = tuple[str, bytes | None]
@@ -66,10 +66,11 @@ class Store:
 
     def delete(self, name: str) -> None:
         change = "DELETE FROM parts"
-        if self._sealed.get(name) == name:
-            self._sealed[name], change = ASIDE + name, f"UPDATE parts SET name = '{ASIDE}' || name"
+        for unsent in (self._urgent, self._sealed):
+            if unsent.get(name) == name:
+                unsent[name], change = ASIDE + name, f"UPDATE parts SET name = '{ASIDE}' || name"
         gone = self._run(f"{change} WHERE name = ? RETURNING generation, part", name)
-        if not (self._new.pop(name, None) or self._urgent.pop(name, None)):
+        if not self._new.pop(name, None):
             self._replaced += [_key(name, *place) for place in gone]
 
     def names(self, prefix: str) -> list[str]:
@@ -94,7 +95,7 @@ class Store:
     def changes(self, room: float = float("inf")) -> list[Change]:
         """The records for one commit: the urgent ones, and about `room` bytes of a checkpoint."""
         deleted, self._abandoned = self._abandoned, []
-        written = [change for name in self._urgent for change in self._records(name, name)]
+        written = [change for names in self._urgent.items() for change in self._records(*names)]
         self._urgent = {}
         while self._sealed and room > 0:
             written += (records := self._records(*self._sealed.popitem()))

@@ -78,6 +78,7 @@ def test_a_pipeline_carries_on_from_its_internal_topics(archive, kind):
     )
     assert [p["model_version"] for p in published["predictions"]] == [302, 303]
     assert [(c["id"], c["reason"]) for c in published["closures"]] == [(asked[-1], "answered")]
+    model = story.tasks["samples"].stage.models.peek("s")
     assert model.counts["labels_scored"] == 303
 
 

@@ -5,7 +5,6 @@ import csv
 import io
 import json
 import signal
-import sys
 import time
 from collections import Counter
 
@@ -18,34 +17,9 @@ from confluent_kafka import TopicPartition
 import learners
 from pipeline.kafka.group import Group
 from schemas import Record
+from tests.kafka.support import MPART, ids, patched, refusal, refused_by_both, run_through
 from tests.support.deployment import eventually
 from tests.support.stages import event, label
-
-MPART = {"kind": "mpart"}
-
-
-def patched(code):
-    """A `weakstream` that runs some code first."""
-    return [sys.executable, "-c", f"{code}\nfrom pipeline.cli import main; main()"]
-
-
-def refusal(worker):
-    assert worker.wait(90) == 1
-    return worker.log.read_text().splitlines()[-1]
-
-
-def ids(records):
-    return sorted(int(record["id"]) for record in records)
-
-
-def run_through(pipeline, numbers, **more):
-    """Sends events and their labels, and runs a worker until it has predicted them."""
-    pipeline.send("labels", [label(n, n, str(n % 2), **more) for n in numbers])
-    pipeline.send("features", [event(n, n, [n % 2, 1], **more) for n in numbers])
-    worker = pipeline.start()
-    predictions = pipeline.wait_for("predictions", numbers[-1] + 1)
-    pipeline.stop(worker)
-    return sorted(predictions, key=lambda prediction: int(prediction["id"]))
 
 
 def reference_codec(record):
@@ -237,7 +211,7 @@ def test_changed_settings_export_reset_and_starting_from_a_file(deploy, tmp_path
     assert asked == {"random": 4}
 
     pipeline.configure(features={"names": ["b", "a"]})
-    assert "features.names was ['a', 'b']" in refusal(pipeline.start())
+    assert "features.names was ['a', 'b']" in refused_by_both(pipeline)
     pipeline.configure(features={"names": ["a", "b"]}, learner={"kind": "parsnet"})
     assert "weakstream reset" in refusal(pipeline.start())
     pipeline.configure(learner=MPART)
@@ -267,7 +241,7 @@ def test_logs_are_trimmed_and_old_checkpoints_compacted_away(deploy):
     worker = pipeline.start()
 
     def copies_of_the_model():
-        return sum(message.key() == b"model/null#0" for message in pipeline.messages("state"))
+        return sum(b"model/" in m.key() for m in pipeline.messages("state") if m.value())
 
     for n in range(100, 140):  # new records close the segment, which lets Kafka compact it
         pipeline.send("features", [event(n, n)])
@@ -291,7 +265,7 @@ def test_lost_input_logs_and_checkpoints_are_named(deploy):
 
     pipeline.send("features", [event("lost", 10)])
     delete_records(features)
-    message = refusal(pipeline.start())
+    message = refused_by_both(pipeline)
     assert features in message and "topics.skip_lost" in message
     pipeline.configure(topics={"skip_lost": True})
     assert len(run_through(pipeline, range(10, 20))) == 20
@@ -312,7 +286,8 @@ def test_lost_input_logs_and_checkpoints_are_named(deploy):
 def test_a_checkpoint_with_a_part_missing_is_never_taken_for_a_fresh_model(deploy):
     pipeline = deploy(learner=MPART)
     run_through(pipeline, range(10))
-    pipeline.send_raw("state", [None], key="model/null#0", partition=2)
+    [*_, key] = (m.key() for m in pipeline.messages("state") if b"model/" in m.key() and m.value())
+    pipeline.send_raw("state", [None], key=key, partition=2)
     assert f"checkpoint is missing from {pipeline.topic('state')}" in refusal(pipeline.start())
 
 
@@ -328,5 +303,5 @@ def test_a_checkpoint_with_a_part_missing_is_never_taken_for_a_fresh_model(deplo
 def test_an_internal_topic_that_would_lose_data_is_refused(deploy, role, config, cause):
     pipeline = deploy()
     pipeline.create(role, 4, **config)
-    message = refusal(pipeline.start())
+    message = refused_by_both(pipeline)
     assert pipeline.topic(role) in message and cause in message

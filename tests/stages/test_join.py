@@ -21,6 +21,11 @@ def move_on(join, time):
     join.feed([event(id_, time) for id_ in ids], [label(f"stray{id_}", time) for id_ in ids])
 
 
+def stall_over(join, time):
+    """Even a producer that stalled for as long as it may would have reached a time."""
+    move_on(join, time + join.settings.join.max_label_lag)
+
+
 def joined_ids(join):
     return [id_ for _, id_, _, _ in join.joined]
 
@@ -86,7 +91,7 @@ def test_rows_in_the_window_still_join_and_still_expire_after_a_restart(checkpoi
         join.checkpoint()
     join.crash()
     join.feed(labels=[label(3, 500)])
-    move_on(join, 5 * SECOND)
+    stall_over(join, 5 * SECOND)
     join.feed(labels=[label(4, 500)])
     join.idle()
     assert joined_ids(join) == ["3"]
@@ -102,6 +107,21 @@ def test_labels_that_are_silent_or_behind_lose_nothing_within_the_lag():
     assert len(join.new_events) == 1000
     join.feed(labels=[label("0-0", 10)])
     assert joined_ids(join) == ["0-0"]
+
+
+@pytest.mark.parametrize("backlog", [False, True])
+@pytest.mark.parametrize(("stall", "joins"), [(HOUR, True), (HOUR + 2 * SECOND, False)])
+def test_a_producer_may_stall_for_the_lag_while_another_fills_its_partition(backlog, stall, joins):
+    join, behind = rig(), ["labels"] * backlog
+    join.feed([event(n, 0) for n in range(600)])
+    if backlog:
+        join.feed([event(f"later{n}", 9 * HOUR) for n in range(3)], behind=behind)
+    for time in (stall // 2, stall, stall + 1):
+        ids = [f"{time}-{n}" for n in range(3)]
+        events = [event(id_, time) for id_ in ids if not backlog]
+        join.feed(events, [label(id_, time) for id_ in ids], behind=behind)
+    join.feed(labels=[label(0, 10)])
+    assert ("0" in joined_ids(join)) == joins
 
 
 def test_features_that_are_hours_behind_lose_nothing():
@@ -186,7 +206,7 @@ def test_a_stamp_months_ahead_flushes_nothing_and_pins_little():
     join.feed([event("ahead", 90 * DAY)], [label("stray", 90 * DAY)])
     join.feed([event(f"next{n}", 1) for n in range(600)], [label(0, 1)])
     assert joined_ids(join) == ["0"]
-    move_on(join, 5 * SECOND)
+    stall_over(join, 5 * SECOND)
     assert join.counts["held"] < 2 * 256
 
 
@@ -239,6 +259,18 @@ def test_streams_past_the_limit_are_refused():
     join = rig(learner={"max_streams": 2})
     join.feed([event(n, n, stream=stream) for n, stream in enumerate("abcab")])
     assert join.new_events == ["0", "1", "3", "4"]
+    assert join.causes == ["a new stream is over the limit of 2 (learner.max_streams)"]
+
+
+def test_an_idle_stream_leaves_its_place_and_may_come_back():
+    join = rig(learner={"max_streams": 2})
+    join.feed([event(n, 0, stream=stream) for n, stream in enumerate(["dead", "busy", "busy"])])
+    join.feed([event(f"busy{n}", 2 * HOUR, stream="busy") for n in range(3)])
+    join.checkpoint()
+    join.crash()
+    late = ["new", "one too many", "dead"]
+    join.feed([event(stream, 2 * HOUR, stream=stream) for stream in late])
+    assert join.new_events[-2:] == ["new", "dead"]
     assert join.causes == ["a new stream is over the limit of 2 (learner.max_streams)"]
 
 

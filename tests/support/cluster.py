@@ -6,7 +6,7 @@ from pathlib import Path
 
 from aiokafka.client import AIOKafkaClient
 from aiokafka.protocol.admin import AlterPartitionReassignmentsRequest
-from confluent_kafka import ElectionType, KafkaException, TopicPartition
+from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
 from pipeline.kafka.connection import QUIET
@@ -18,7 +18,7 @@ SETTINGS = [
     "offsets.topic.replication.factor=3",
     "transaction.state.log.replication.factor=3",
     "transaction.state.log.min.isr=2",
-    "auto.leader.rebalance.enable=false",
+    "leader.imbalance.check.interval.seconds=1",  # so the first replica soon leads
     # Half of the usual time to notice a dead broker, and far less for a lagging replica.
     "broker.heartbeat.interval.ms=1000",
     "broker.session.timeout.ms=4500",
@@ -61,11 +61,10 @@ class Cluster:
     def admin(self):
         return AdminClient({"bootstrap.servers": self.bootstrap} | QUIET)
 
-    def partitions(self, but=None):
-        """What a broker says of each, or nothing if it does not answer."""
-        broker = next(broker for node, broker in self.nodes.items() if node != but)
+    def partitions(self):
+        """What a broker says of each, or nothing if none answers."""
         with suppress(KafkaException):
-            topics = broker.admin().list_topics(timeout=5).topics
+            topics = self.admin().list_topics(timeout=5).topics
             return {(name, n): p for name, t in topics.items() for n, p in t.partitions.items()}
         return {}
 
@@ -97,12 +96,8 @@ class Cluster:
             turn = partition.replicas.index(partition.leader) + 1
             orders[where] = partition.replicas[turn:] + partition.replicas[:turn]
         asyncio.run(self._reassign(orders))
-        admin = self.admin()
 
         def have_moved():
-            wanted = [TopicPartition(*where) for where in orders]
-            with suppress(KafkaException):
-                admin.elect_leaders(ElectionType.PREFERRED, wanted, request_timeout=10).result()
             now = self.partitions()
             return now and all(now[where].leader == order[0] for where, order in orders.items())
 

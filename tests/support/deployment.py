@@ -43,11 +43,16 @@ class Deployment:
         }
         self.configure(**sections)
         self.workers = []
+        self.reconnect()
+
+    def reconnect(self, **options):
+        """Makes a new producer for `send`."""
         self.producer = Producer(
-            {"bootstrap.servers": broker.bootstrap, "enable.idempotence": True}
+            {"bootstrap.servers": self.broker.bootstrap, "enable.idempotence": True}
             | {"queue.buffering.max.messages": 0, "message.max.bytes": 2**21}
             | {"socket.timeout.ms": 8000, "request.timeout.ms": 8000}  # past a frozen broker
             | QUIET
+            | options
         )
 
     def configure(self, **sections):
