@@ -29,7 +29,9 @@ class Bench:
 
 @click.group(chain=True)
 @click.option("--size", default=1.0, help="A fraction of each input, for a quick check.")
-@click.option("--only", default="", help="A pattern for the cases of `peers` and `scale` to run.")
+@click.option(
+    "--only", default="", help="A pattern for the cases of `peers`, `scale` and `crowds` to run."
+)
 @click.option("--runs", default=3, help="Of each case of `scale`.")
 @click.pass_context
 def main(context, size, only, runs):
@@ -58,6 +60,20 @@ def scale(bench):
 def memory(bench):
     """20 million unlabelled events, of which the window holds the last 10 million."""
     show(throughput.memory(bench))
+
+
+@main.command()
+@click.pass_obj
+def crowds(bench):
+    """Memory with more models than fit in it, or with many classes."""
+    show(throughput.crowds(bench))
+
+
+@main.command()
+@click.pass_obj
+def restart(bench):
+    """How long predictions pause as two workers are replaced in turn."""
+    show(responsiveness.restart(bench))
 
 
 @main.command()

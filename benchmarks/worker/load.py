@@ -22,11 +22,12 @@ DELAY = 100  # events
 
 @dataclass(frozen=True)
 class Load:
-    """Two overlapping Gaussian classes. A share of the events get a label, 100 events late."""
+    """Overlapping Gaussian classes. A share of the events get a label, 100 events late."""
 
     events: int
     width: int = 8
     streams: int = 0
+    classes: int = 2
     partitions: int = 1
     labelled: float = 0.25
     spacing: int = 1
@@ -36,7 +37,7 @@ class Load:
     def records(self, start, stop):
         """The features and labels of these events."""
         rng, numbers = np.random.default_rng(start), np.arange(start, stop)
-        y = rng.integers(2, size=len(numbers))
+        y = rng.integers(self.classes, size=len(numbers))
         X = rng.standard_normal((len(y), self.width), np.float32)
         X += (y[:, None] * 2 / np.sqrt(self.width)).astype(np.float32)
         common = {"id": pa.array(numbers).cast(pa.string())}
@@ -45,8 +46,9 @@ class Load:
         times = START + numbers * self.spacing
         lists = pa.FixedSizeListArray.from_arrays(X.ravel(), self.width)
         features = Record.FEATURE.columns(**common, timestamp=times, features=lists)
+        names = ["no", "yes", *(f"class {n}" for n in range(2, self.classes))]
         known = times + DELAY * self.spacing
-        labels = Record.LABEL.columns(**common, timestamp=known, label=np.array(["no", "yes"])[y])
+        labels = Record.LABEL.columns(**common, timestamp=known, label=np.array(names)[y])
         return features, labels.filter(rng.random(len(y)) < self.labelled)
 
     def encoded(self, deployment, start, stop):

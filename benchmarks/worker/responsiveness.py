@@ -5,6 +5,7 @@ import math
 import re
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
@@ -65,6 +66,40 @@ def recovery(bench):
         size, held = deployment.figures("learn")["model_bytes"], deployment.figures("join")["held"]
         yield head("Recovery", "Models, MB", "Waiting events", "Seconds to a prediction")
         yield row(f"{size / 1e6:.0f}", f"{held:,.0f}", resumed) + "\n"
+
+
+def restart(bench):
+    """Static membership would keep a worker's partitions idle from its stop until its return."""
+    load, rate = bench.sized(Load(200_000, streams=100, partitions=4)), 100
+    with deployed(bench.broker, load) as deployment:
+
+        def start():
+            began, worker = time.monotonic(), deployment.start()
+            eventually(lambda: "Running" in worker.log.read_text())
+            return worker, time.monotonic() - began
+
+        def replace_each():
+            for worker in workers:
+                starts.append(start()[1])
+                time.sleep(settle)
+                deployment.stop(worker)
+                time.sleep(settle)
+
+        load.send(deployment, 0, sent := load.events)
+        workers, starts, settle = [start()[0], start()[0]], [], 4 * bench.size
+        *_, _ = watch(deployment, workers, sent)
+        with closing(observer(deployment, latest=True)) as consumer, ThreadPoolExecutor() as pool:
+            consumer.poll(1)
+            replacing, times, delays = pool.submit(replace_each), {}, []
+            while not replacing.done() or len(delays) < len(times):
+                if not replacing.done():
+                    load.send(deployment, n := sent + len(times), n + 1)
+                    times[n] = time.monotonic()
+                arrived = consumer.consume(1000, 1 / rate)
+                delays += [time.monotonic() - times[int(message.key())] for message in arrived]
+            replacing.result()
+        yield head("A rolling restart", "Longest wait of an event, s", "A worker's start, s")
+        yield row(max(delays), float(np.median(starts))) + "\n"
 
 
 def _pace(deployment, load, first, rate, times):

@@ -1,8 +1,10 @@
 """What a worker spends on a backlog."""
 
+import re
 import time
 from copy import replace
 from pathlib import Path
+from urllib.request import urlopen
 
 import numpy as np
 
@@ -28,6 +30,11 @@ GROWING = {  # the load, and the workers
     "A one-day window": (replace(SLOW, settings={"join": {"window": "1d"}}), 1),
     "100 streams, one worker": (STREAMS, 1),
     "100 streams, two workers together": (STREAMS, 2),
+}
+CROWDS = {
+    "100,000 streams of 8 features": Load(500_000, streams=100_000),
+    "1,000 streams of 784 features": Load(20_000, width=784, streams=1000),
+    "256 classes": Load(300_000, classes=256),
 }
 
 
@@ -78,6 +85,21 @@ def memory(bench):
                 )
         time.sleep(3)
         yield f"\nWaiting at the end: {deployment.figures('join')['held']:,.0f}"
+
+
+def crowds(bench):
+    """Start-up is included, and a scrape of the metrics at the end."""
+    yield head("Many models or classes", "Case", "Events", "Models", "Events a second", "Peak MB")
+    for name, load in bench.chosen(CROWDS).items():
+        with deployed(bench.broker, load := bench.sized(load)) as deployment:
+            load.send(deployment, 0, load.events)
+            worker = deployment.start()
+            *_, last = watch(deployment, [worker], load.events)
+            urlopen(re.search(r"http\S+", worker.log.read_text())[0] + "metrics").close()
+            time.sleep(30 * bench.size)
+            models, rate = deployment.figures("join")["streams"], load.events / last.wall
+            counts = (f"{count:,.0f}" for count in (load.events, models, rate))
+            yield row(name, *counts, f"{peak_memory(worker) // 10**6:,}")
 
 
 def _rates(cost):

@@ -20,7 +20,7 @@ NOT_RUN = {
 RUN_ELSEWHERE = {
     "pip install .": "tests/test_packaging.py",
     "pip wheel": "tests/test_packaging.py",
-    "python -m tests.faults.harness": "tests/faults/test_faults.py",
+    "make soak": "tests/faults/test_faults.py",
 }
 
 

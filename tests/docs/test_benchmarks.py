@@ -26,7 +26,7 @@ SMALL = {
     "privacy_cost": "{}",
     "query_gain": "{} --seeds 1",
     "web_speed": "{} --queries 20 --presses 3 --models 2 --seconds 2",
-    "worker": "--size 0.001 --runs 1 --only 'two workers' {}",
+    "worker": "--size 0.001 --runs 1 --only 'two workers|classes' {}",
 }
 # These start a broker, so they get a process of their own. Each needs these programs.
 ON_KAFKA = {"commands": ["kafka"], "web_speed": ["kafka", "chromium"], "worker": ["kafka"]}

@@ -95,7 +95,8 @@ def steps_of(rig):
 
 def test_a_step_of_many_classes_has_little_output():
     rig, names = Rig(), [f"a class with quite a long name, {n}" for n in range(256)]
-    rig.feed([event(n, 0, [n, 1]) for n in range(256)], map(label, range(256), [0] * 256, names))
+    labels = [label(n, 0, name) for n, name in enumerate(names)]
+    rig.feed([event(n, 0, [n, 1]) for n in range(256)], labels)
     rig.feed([event(f"later{n}", 1) for n in range(1000)])
     assert len(rig.out["predictions"]) == 1256
     assert max(map(len, steps_of(rig))) * len("".join(names)) < join_stage.STEP_OUTPUT_BYTES

@@ -33,8 +33,8 @@ def eventually(probe, seconds=90):
 class Deployment:
     """Has its own name and topics, so that many can share a broker."""
 
-    def __init__(self, broker, folder, **sections):
-        self.broker, self.name = broker, f"p{uuid4().hex[:8]}"
+    def __init__(self, broker, folder, prefix="p", **sections):
+        self.broker, self.name = broker, f"{prefix}{uuid4().hex[:8]}"
         self.config = Path(folder) / f"{self.name}.toml"
         self.sections = {
             "kafka": {"bootstrap": broker.bootstrap, "partitions": 2, "session_timeout": "6s"},
