@@ -1,12 +1,13 @@
 """What the cluster says of a pipeline's topics."""
 
 from collections.abc import Iterable, Mapping
+from concurrent.futures import Future
 from contextlib import suppress
+from typing import Any
 
 from confluent_kafka import KafkaException, TopicCollection
 from confluent_kafka.admin import AdminClient, ConfigResource
 
-from pipeline.errors import Refusal
 from pipeline.kafka.clients import BATCH_BYTES, TIMEOUT
 from pipeline.kafka.refusals import trying_to
 from pipeline.settings import INTERNAL, ROLES, Settings
@@ -35,20 +36,16 @@ def ids(admin: AdminClient, names: Iterable[str]) -> dict[str, str]:
 
 
 def configuration(admin: AdminClient, topic: str) -> Mapping[str, str]:
-    """Some services leave out the keys that mean nothing to them."""
-    resource = ConfigResource(ConfigResource.Type.TOPIC, topic)
     with trying_to(f"read the settings of {topic}"):
-        described = admin.describe_configs([resource], request_timeout=TIMEOUT)
-        entries = described[resource].result(2 * TIMEOUT)
-    return {key: entry.value for key, entry in entries.items() if entry.value is not None}
+        return _values(_describe(admin, [topic])[topic])
 
 
 def size_limits(admin: AdminClient, names: Iterable[str]) -> dict[str, int]:
     """The largest batch that each topic takes, where we may know it."""
     limits = {}
-    for name in names:
-        with suppress(Refusal, KeyError, KafkaException):
-            limits[name] = int(configuration(admin, name)["max.message.bytes"])
+    for name, described in _describe(admin, names).items():
+        with suppress(KafkaException, KeyError):
+            limits[name] = int(_values(described)["max.message.bytes"])
     return limits
 
 
@@ -59,3 +56,15 @@ def batch_bytes(limits: Iterable[int]) -> int:
     (96000, 1000000)
     """
     return min([BATCH_BYTES, *(max(int(0.96 * limit), 1) for limit in limits)])
+
+
+def _describe(admin: AdminClient, names: Iterable[str]) -> dict[str, Future[Any]]:
+    resources = [ConfigResource(ConfigResource.Type.TOPIC, name) for name in names]
+    described = admin.describe_configs(resources, request_timeout=TIMEOUT)
+    return {resource.name: answer for resource, answer in described.items()}
+
+
+def _values(described: Future[Any]) -> dict[str, str]:
+    """Some services leave out the keys that mean nothing to them."""
+    entries = described.result(2 * TIMEOUT).items()
+    return {key: entry.value for key, entry in entries if entry.value is not None}

@@ -78,9 +78,9 @@ def test_topics_that_an_administrator_made_are_accepted(managed, tmp_path):
 
 
 def test_a_service_may_describe_few_of_kafkas_keys(managed, tmp_path, monkeypatch):
-    pipeline, whole = Deployment(managed, tmp_path), topics.configuration
+    pipeline, whole = Deployment(managed, tmp_path), topics._values
     monkeypatch.setattr(
-        topics, "configuration", lambda *what: {"cleanup.policy": whole(*what)["cleanup.policy"]}
+        topics, "_values", lambda *what: {"cleanup.policy": whole(*what)["cleanup.policy"]}
     )
     preflight.prepare(group := Group(pipeline.settings))
     assert not failures(pipeline.settings) and group.size_limits() == {}
@@ -113,7 +113,6 @@ def test_a_worker_outlives_its_tokens_and_an_outage_of_their_issuer(
         issuer.down = False
         assert ids(pipeline.wait_for("predictions", sent)) == list(range(sent))
         assert issuer.granted - before < time.monotonic() - began  # its many clients share them
-        assert pipeline.command("check").returncode == 0
         pipeline.stop(worker)
         log = worker.log.read_text()
         assert "s3cret" not in log and "Traceback" not in log

@@ -14,15 +14,17 @@ from pipeline.runtime.relay import Entry
 from pipeline.runtime.tasks import read_progress
 from pipeline.stages import packing
 from pipeline.stages.batch import Batch
-from pipeline.stages.intake import Source
 from pipeline.stages.learn.open_queries import Query
 from tests.formats.story import PROBES, Story, features, named
-from tests.support.stages import label
+from tests.support.stages import Rig, event, label
 
 each_kind = pytest.mark.parametrize("kind", ["parsnet", "mpart", "parsnet-published"])
 
 
-@pytest.fixture(params=["version-1.zip", "version-1-84d334f.zip", "version-2.zip", "version-3.zip"])
+FILES = [f"version-{n}.zip" for n in ("1", "1-84d334f", "2", "3", "4")]
+
+
+@pytest.fixture(params=FILES)
 def archive(request):
     with ZipFile(Path(__file__).with_name(request.param)) as opened:
         yield opened
@@ -41,8 +43,7 @@ def assert_predicts_as_it_did(model, archive, kind):
 def recovered(archive, kind):
     story = Story(kind)
     for role, task in story.sources.items():
-        progress = read_progress(archive.read(f"{kind}/state/{role}/{role}"))
-        task.source = Source(**progress["source"])
+        task.restore(archive.read(f"{kind}/state/{role}/{role}"))
     for role, task in story.tasks.items():
         records = under(archive, f"{kind}/state/{role}/")
         for key in sorted(records, key=lambda key: key == "progress"):
@@ -82,7 +83,7 @@ def test_a_pipeline_carries_on_from_its_internal_topics(archive, kind):
     assert model.counts["labels_scored"] == 303
 
 
-@pytest.mark.parametrize("archive", ["version-3.zip"], indirect=True)
+@pytest.mark.parametrize("archive", FILES[3:], indirect=True)
 def test_stored_events_keep_their_named_values(archive):
     story = recovered(archive, "parsnet")
     task = story.tasks["samples"]
@@ -100,6 +101,39 @@ def test_a_model_file_opens(archive, kind, tmp_path):
     model = learners.load(archive.extract(f"{kind}/model", tmp_path))
     assert_predicts_as_it_did(model, archive, kind)
     assert model.teach([features(1)], ["odd"]).describe()["labels"] == 301
+
+
+@pytest.mark.parametrize("archive", FILES[:4], indirect=True)
+def test_a_migrated_checkpoint_opens_in_its_turn(archive):
+    story, topic = recovered(archive, "mpart"), under(archive, "mpart/state/")
+    for role, task in story.tasks.items():
+        topic |= {f"{role}/{key}": value for key, value in task.changes()}
+    again = Story("mpart")
+    for role, task in again.tasks.items():
+        for key in sorted(topic, key=lambda key: key.endswith("progress")):
+            if key.startswith(f"{role}/"):
+                task.restore(key.removeprefix(f"{role}/"), topic[key])
+        task.load(again.settings)
+    assert again.tasks["arrivals"].metrics() == story.tasks["arrivals"].metrics()
+    models = (each.tasks["samples"].stage.models.peek("s") for each in (story, again))
+    assert len({(model.active.to_bytes(), str(model.counts)) for model in models}) == 1
+
+
+def test_a_log_that_an_earlier_join_ran_is_replayed_by_its_rules_until_a_checkpoint():
+    def joins_a_stalled_label(name, at):
+        later = [f"{name}{n}" for n in range(3)]
+        rig.feed([event(name, at)])
+        rig.feed([event(id_, at + 9000) for id_ in later], [label(id_, at + 9000) for id_ in later])
+        rig.feed(labels=[label(name, at)])
+        return name in [id_ for _, id_, _, _ in rig.joined]
+
+    rig = Rig(learn=False, join={"window": "1s", "grace": "0s"})
+    rig.checkpoint()
+    rig.join.topic = {key: value for key, value in rig.join.topic.items() if "widest" not in key}
+    rig.crash()
+    assert not joins_a_stalled_label("before", 0)
+    rig.checkpoint()
+    assert joins_a_stalled_label("after", 20_000)
 
 
 def test_an_encoder_file_opens(archive, tmp_path):

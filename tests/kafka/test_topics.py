@@ -17,6 +17,7 @@ from pipeline.kafka.connection import QUIET
 from pipeline.kafka.group import Group
 from tests.kafka.support import MPART, ids, refusal, refused_by_both, run_through
 from tests.support.deployment import WEAKSTREAM, Deployment, eventually
+from tests.support.programs import ROOT
 from tests.support.stages import event, label
 
 
@@ -99,6 +100,15 @@ def test_of_two_claims_at_once_the_earlier_stands_as_does_progress_from_before_c
         claim.make(admin, second.settings)
     claim.make(admin, first.settings)  # as a second worker that started with the first would
     assert claim.check(admin, first.settings)
+
+
+def test_a_claim_of_the_first_format_is_read(deploy):
+    pipeline = deploy()
+    creation.create(admin := Group(pipeline.settings).admin, pipeline.settings)
+    stored = (ROOT / "tests/formats/claim-1.json").read_bytes()
+    pipeline.send_raw("state", [stored], key="#claim/0", partition=0)
+    with pytest.raises(Refusal, match="which has features for its features"):
+        claim.check(admin, pipeline.settings)
 
 
 def test_a_compacted_topic_that_transactions_wrote_is_read(deploy):
