@@ -14,8 +14,9 @@ OURS := $(shell grep -sFx 'executable = $(FOUND)' .venv/pyvenv.cfg)
 demo: .venv/.product .venv/.kernels
 	$(BIN)/weakstream demo
 
+# Two at a time, since the tests on Kafka mostly wait.
 test: .venv/.dev .venv/.kernels
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # Kernels check no bounds, and Numba's cache does not tell those that do from the others.
 test-bounds: .venv/.dev

@@ -27,6 +27,8 @@ class Load:
     events: int
     width: int = 8
     streams: int = 0
+    in_turn: bool = False
+    """Whether the streams come one after another, and not at random."""
     classes: int = 2
     partitions: int = 1
     labelled: float = 0.25
@@ -42,7 +44,8 @@ class Load:
         X += (y[:, None] * 2 / np.sqrt(self.width)).astype(np.float32)
         common = {"id": pa.array(numbers).cast(pa.string())}
         if self.streams:
-            common["stream"] = pa.array(rng.integers(self.streams, size=len(y))).cast(pa.string())
+            drawn = numbers if self.in_turn else rng.integers(self.streams, size=len(y))
+            common["stream"] = pa.array(drawn % self.streams).cast(pa.string())
         times = START + numbers * self.spacing
         lists = pa.FixedSizeListArray.from_arrays(X.ravel(), self.width)
         features = Record.FEATURE.columns(**common, timestamp=times, features=lists)

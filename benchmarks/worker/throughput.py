@@ -32,8 +32,8 @@ GROWING = {  # the load, and the workers
     "100 streams, two workers together": (STREAMS, 2),
 }
 CROWDS = {
-    "100,000 streams of 8 features": Load(500_000, streams=100_000),
-    "1,000 streams of 784 features": Load(20_000, width=784, streams=1000),
+    "100,000 streams of 8 features": Load(150_000, streams=100_000, in_turn=True),
+    "1,000 streams of 784 features": Load(10_000, width=784, streams=1000, in_turn=True),
     "256 classes": Load(300_000, classes=256),
 }
 

@@ -30,7 +30,7 @@ PATIENCE = 2 * TIMEOUT
 FIRST_TIMEOUT = 2.0  # seconds, after which another broker is tried in case this one is frozen
 NO_SUCH_GROUP = errors.GroupIdNotFound.errno
 BAD_TIMEOUT = errors.InvalidSessionTimeoutError.errno
-TURNED_AWAY = errors.UnknownMemberIdError.errno, errors.InconsistentGroupProtocolError.errno
+DENIED = errors.GroupAuthorizationFailedError.errno
 LONGEST_SESSION = 2**31 - 1
 
 
@@ -82,7 +82,8 @@ def nearest_session_timeout(settings: Settings) -> int:
     async def allows(client: AIOKafkaClient, ms: int) -> bool:
         request = JoinGroupRequest(settings.name, ms, ms, "nobody", None, "consumer", [("", b"")])
         code = (await _to_coordinator(client, settings, request))["error_code"]
-        _check(code, BAD_TIMEOUT, *TURNED_AWAY)
+        if code == DENIED or errors.for_code(code).retriable:
+            _check(code)
         return bool(code != BAD_TIMEOUT)
 
     async def ask(client: AIOKafkaClient) -> int:
@@ -134,8 +135,8 @@ async def _about(client: AIOKafkaClient, leader: int, request: Any) -> Any:
     return answer
 
 
-def _check(code: int, *expected: int) -> None:
-    if code and code not in expected:
+def _check(code: int, harmless: int = 0) -> None:
+    if code not in (0, harmless):
         raise errors.for_code(code)
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import ssl
 import threading
-import time
 from collections.abc import Callable
 from pkgutil import resolve_name
 from urllib.parse import quote_plus
@@ -12,6 +11,7 @@ import httpx
 from aiokafka.abc import AbstractTokenProvider
 from aiokafka.errors import KafkaConnectionError
 
+from pipeline.clock import now_ms
 from pipeline.errors import Outage, Refusal
 from pipeline.settings import Kafka
 from pipeline.settings.connections import accept_private_authorities
@@ -38,7 +38,7 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
     def current(self) -> tuple[str, float]:
         """A token, and its expiry in epoch seconds. One that is valid outlasts a failed renewal."""
         with self._lock:
-            if (now := time.time()) >= self._renew_at:
+            if (now := now_ms() / 1000) >= self._renew_at:
                 try:
                     self._token, self._expiry = self._fetch()
                 except Refusal, Outage:
@@ -84,7 +84,7 @@ def _from_issuer(kafka: Kafka) -> tuple[str, float]:
         trust.load_verify_locations(kafka.ca_file)
     accept_private_authorities(trust)
     scope = {"scope": kafka.token_scope} if kafka.token_scope else {}
-    where, asked_at = f"{kafka.token_url} (kafka.token_url)", time.time()
+    where, asked_at = f"{kafka.token_url} (kafka.token_url)", now_ms() / 1000
     try:
         response = httpx.post(
             kafka.token_url,
@@ -95,6 +95,8 @@ def _from_issuer(kafka: Kafka) -> tuple[str, float]:
         )
     except httpx.HTTPError as error:
         raise Outage(f"cannot reach {where}: {error}") from None
+    if response.is_server_error or response.status_code == httpx.codes.TOO_MANY_REQUESTS:
+        raise Outage(f"{where} is not available, with status {response.status_code}")
     try:
         grant = response.raise_for_status().json()
         return str(grant["access_token"]), asked_at + float(grant.get("expires_in", UNSTATED_LIFE))

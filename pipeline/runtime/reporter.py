@@ -43,7 +43,7 @@ class Reporter:
         self._began.append(began)
 
     def committed(self) -> None:
-        self._latencies.extend(max(time.time() * 1000 - began, 0) for began in self._began)
+        self._latencies.extend(max(now_ms() - began, 0) for began in self._began)
         self._began = []
 
     def due(self, tasks: Iterable[Task], final: bool) -> pa.RecordBatch | None:

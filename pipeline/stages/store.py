@@ -6,12 +6,14 @@ transaction deletes those that they replace. So one that a crash cuts short harm
 
 import json
 import os
+import re
 import sqlite3
 from typing import Any
 
 from pipeline.errors import Refusal
 
 PART_BYTES = 512 * 1024  # a value travels in parts that fit in a Kafka record
+KEY = re.compile(r"(.*?)(?:@(\d+))?#(\d+)")  # a name, its generation and the part
 AT_ONCE = 0  # the generation of values that wait for no checkpoint
 ASIDE = "~"  # before the name of a value that was replaced before it could be sent
 DISK_FAULTS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
@@ -109,8 +111,9 @@ class Store:
 
     def restore(self, key: str, value: bytes | None) -> None:
         """Applies one record of the state topic."""
-        name, _, place = key.rpartition("#")
-        part, _, generation = place.partition("@")
+        if not (found := KEY.fullmatch(key)):
+            raise Refusal("the state topic holds a record that Weakstream did not write")
+        name, generation, part = found.groups()
         where = name, int(generation or AT_ONCE), int(part)
         query = "DELETE FROM parts WHERE name = ? AND generation = ? AND part = ? RETURNING 1"
         self.shipped -= len(self._run(query, *where))
@@ -148,7 +151,7 @@ def size(changes: list[Change]) -> int:
 
 
 def _key(name: str, generation: int, part: int) -> str:
-    return f"{name}#{part}@{generation}" if generation else f"{name}#{part}"
+    return f"{name}@{generation}#{part}" if generation else f"{name}#{part}"
 
 
 def _folder() -> str:

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from pipeline.errors import ERRORS, Refusal
+from pipeline.errors import ERRORS, Outage, Refusal
 from pipeline.kafka import clients, requests, topics
 from pipeline.kafka.group import Group
 from pipeline.onboarding.checkup import findings
@@ -116,6 +116,12 @@ def test_a_worker_outlives_its_tokens_and_an_outage_of_their_issuer(
         pipeline.stop(worker)
         log = worker.log.read_text()
         assert "s3cret" not in log and "Traceback" not in log
+
+
+def test_an_issuer_that_is_down_is_an_outage_which_a_worker_waits_out(issuer, login, monkeypatch):
+    monkeypatch.setattr(issuer, "down", True)
+    with pytest.raises(Outage, match="status 503"):
+        clients.admin(Settings.of(kafka=login | {"token_scope": "never asked for"}))
 
 
 @pytest.mark.parametrize("unit", [1, 1000])

@@ -121,9 +121,13 @@ def test_schemas_that_are_already_registered_are_only_looked_up(registry):
 
 
 def test_a_subject_in_use_for_something_else_is_refused(registry):
+    settings = Settings.of(registry={"url": registry.url})
+    formats.check_subjects(settings)
+    assert not registry.subjects
     registry.incompatible.add("predictions-value")
-    with pytest.raises(Refusal, match="predictions-value holds a schema that ours is not"):
-        formats.codec(Settings.of(registry={"url": registry.url}), "queries")
+    for step in (formats.check_subjects, lambda settings: formats.codec(settings, "queries")):
+        with pytest.raises(Refusal, match="predictions-value holds a schema that ours is not"):
+            step(settings)
 
 
 def test_other_versions_of_our_own_records_are_read(registry):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from pipeline.stages import store as stores
 from pipeline.stages.store import Store
 
-NAMES = st.sampled_from(["a", "b", 'model/"c#1@2"'])
+NAMES = st.sampled_from(["a", "b", 'model/"c@2#1"'])
 STEP = st.one_of(
     st.tuples(st.just("put"), NAMES, st.binary(max_size=9)),
     st.tuples(st.just("delete"), NAMES),
