@@ -1,5 +1,6 @@
 """How a command sets up its process, and how it stops."""
 
+import ctypes
 import gc
 import logging
 import os
@@ -23,6 +24,13 @@ def calm_the_collector() -> None:
     """Imports, or a fetch, make 100,000 objects, and by default that means 140 collections."""
     gc.freeze()
     gc.set_threshold(200_000)
+
+
+def free_memory() -> None:
+    """glibc would keep what each thread has freed, and every Kafka client has new threads."""
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def on_stop_signal(stop: Callable[[], None]) -> None:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from uuid import uuid4
 
+from pipeline import process
 from pipeline.clock import now_ms
 from pipeline.errors import Refusal
 from pipeline.kafka import clients, topics
@@ -66,6 +67,7 @@ class Runner:
         self._tasks = {partition: task for partition, task in kept.items() if partition in assigned}
         self._membership, self._caught_up = membership, []
         del kept
+        process.free_memory()  # an error's traceback holds the producer and tasks that it ended
 
         counts, limits = self._group.partition_counts(), self._group.size_limits()
         self._transactions.open(topics.batch_bytes(limits.values()))

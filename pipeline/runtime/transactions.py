@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from itertools import repeat
-from threading import Thread
+from threading import Thread, Timer
 from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
@@ -71,9 +71,10 @@ class Transactions:
         """The block must end by committing."""
         assert self._producer
         producer, self._producer = self._producer, None
-        producer.begin_transaction()
         try:
+            producer.begin_transaction()
             yield Transaction(producer, self._worker)
+            self._producer = producer
         except SystemError as error:
             # confluent-kafka goes on to call delivery callbacks after it has raised a fatal error.
             raise error.__cause__ or error from None
@@ -81,7 +82,9 @@ class Transactions:
             if error.args[0].code() == KafkaError.MSG_SIZE_TOO_LARGE:
                 self._shrink(error.args[0])
             raise
-        self._producer = producer
+        finally:
+            if self._producer is None:
+                _retire(producer)
 
     def _shrink(self, error: KafkaError) -> None:
         """For a topic whose limit we may not read, or whose limit has just been lowered."""
@@ -133,6 +136,17 @@ class Transaction:
         producer, generation = self._producer, membership.to_bytes()
         _in_time(lambda: producer.send_offsets_to_transaction(done, generation, clients.TIMEOUT))
         producer.commit_transaction(clients.TRANSACTION_TIMEOUT)
+
+
+def _retire(producer: Producer) -> None:
+    """Keeps a failed producer until its requests have been answered or have timed out.
+
+    librdkafka frees memory twice if an answer fences a producer that is being destroyed.
+    """
+    producer.purge(in_queue=True, in_flight=False, blocking=False)
+    keeper = Timer(2 * clients.TIMEOUT, lambda: producer)
+    keeper.daemon = True
+    keeper.start()
 
 
 def _in_time(call: Callable[[], None]) -> None:

@@ -40,7 +40,7 @@ FAULTS = {  # and how often each is drawn
     "rolling_restart": 1,
     "remove_worker": 2,
 }
-SECONDS_PER_FAULT = 15  # roughly; traffic is paced to last through the faults
+SECONDS_PER_FAULT = 13  # roughly; traffic is paced to last through the faults
 HUNG = 120  # seconds in which predictions must catch up after a fault
 SPARED_FROM = 20  # faults, after which one worker is never killed, so that a leak would show
 MOST_GROWTH = 1.15  # of that worker's memory, from the second quarter of its life to the last

@@ -61,6 +61,31 @@ def test_a_full_disk_is_one_line_that_names_the_folder_and_loses_nothing(deploy,
     assert ids(pipeline.wait_for("predictions", 4000)) == list(range(4000))
 
 
+def test_a_worker_that_is_fenced_with_requests_in_flight_never_crashes(deploy):
+    code = """
+from pipeline.runtime.transactions import Transaction, Transactions
+write, fences = Transaction.write, []
+def fenced(self, writes):
+    if len(fences) < 12:
+        for last in (False, True):
+            for role, count in (("samples", 2), ("state", 4), ("metrics", 1), ("closures", 1)):
+                for n in range(count):
+                    self._producer.produce(settings.topic(role), b"aborted", "key#0", n)
+            if not last:
+                self._producer.flush()
+                Transactions(settings, "").fence(self._worker)
+                fences.append(self._worker)
+    write(self, writes)
+import pathlib, sys
+from pipeline.settings import Settings
+Transaction.write, settings = fenced, Settings.load(pathlib.Path(sys.argv[-1]))"""
+    pipeline = deploy(learner=MPART)
+    pipeline.send("features", [event(0, 0)])
+    worker = pipeline.start(patched(code))
+    assert ids(pipeline.wait_for("predictions", 1)) == [0]
+    assert worker.log.read_text().count("Recovering") >= 12
+
+
 STUCK = """
 import ctypes, pathlib
 from pipeline import process
