@@ -89,7 +89,9 @@ def memory(bench):
 
 def crowds(bench):
     """Start-up is included, and a scrape of the metrics at the end."""
-    yield head("Many models or classes", "Case", "Events", "Models", "Events a second", "Peak MB")
+    yield head(
+        "Many models or classes", "Case", "Events", "Models", "Events a CPU-second", "Peak MB"
+    )
     for name, load in bench.chosen(CROWDS).items():
         with deployed(bench.broker, load := bench.sized(load)) as deployment:
             load.send(deployment, 0, load.events)
@@ -97,7 +99,7 @@ def crowds(bench):
             *_, last = watch(deployment, [worker], load.events)
             urlopen(re.search(r"http\S+", worker.log.read_text())[0] + "metrics").close()
             time.sleep(30 * bench.size)
-            models, rate = deployment.figures("join")["streams"], load.events / last.wall
+            models, rate = deployment.figures("join")["streams"], load.events / last.cpu
             counts = (f"{count:,.0f}" for count in (load.events, models, rate))
             yield row(name, *counts, f"{peak_memory(worker) // 10**6:,}")
 

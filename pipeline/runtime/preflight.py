@@ -22,10 +22,9 @@ def prepare(group: Group, new_topics: bool = False) -> None:
     with trying_to("prepare the pipeline's topics"):
         if new_topics:
             _move(group)
-        for _, check in _checks(group):
-            check()
+        results = {name: check() for name, check in _checks(group)}
         creation.create(group.admin, group.settings)
-        if not claim.check(group.admin, group.settings):
+        if not results["name"]:  # which is yet to be claimed
             claim.make(group.admin, group.settings)
 
 

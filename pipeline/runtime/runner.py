@@ -168,9 +168,8 @@ class Runner:
             transaction.write(self._progress(moved.values()))
             transaction.commit({p: task.offset for p, task in moved.items()}, self._membership)
         self.reporter.committed()
-        if cuts := {
-            p: t.checkpointed for p, t in saving.items() if t.checkpointed and not t.saving
-        }:
+        saved = {p: task.checkpointed for p, task in saving.items() if not task.saving}
+        if cuts := {p: offset for p, offset in saved.items() if offset}:
             self._housekeeper.trim(cuts)
             gc.collect(1)  # the collector counts objects, and a few can hold a whole fetch
 

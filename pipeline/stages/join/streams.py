@@ -46,6 +46,9 @@ class Stream:
                 self.votes = None
 
 
+_as_stored = attrgetter(*Stream.__slots__)
+
+
 class Streams:
     """Numbers streams as they first appear. Each method returns its refusals by row index."""
 
@@ -149,9 +152,7 @@ class Streams:
         self._store.delete("streams")
         for page in self._unsaved:
             streams = self._all[page * PAGE : (page + 1) * PAGE]
-            self._store.put_json(
-                f"streams/{page}", list(map(attrgetter(*Stream.__slots__), streams))
-            )
+            self._store.put_json(f"streams/{page}", list(map(_as_stored, streams)))
         self._unsaved = set()
 
     def _add(self, names: list[str | None], idle_before: int) -> None:
