@@ -31,7 +31,7 @@ class Trapped:
     def __init__(self, settings, options):
         plain = {key: value for key, value in options.items() if "transaction" not in key}
         self.real = make_producer(settings, options if TRANSACTIONAL else plain)
-        self.flush, self.poll = self.real.flush, self.real.poll
+        self.flush, self.poll, self.purge = self.real.flush, self.real.poll, self.real.purge
         self.state, self.has_output = settings.topic("state"), False
 
     def produce(self, topic, value, key, partition, **delivery):
