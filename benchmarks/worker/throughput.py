@@ -20,14 +20,15 @@ JOBS = {  # the load, and how many of its events each peer gets: enough to dwarf
     "1,000 streams": (Load(2_000_000, streams=1000), {"quix": 300_000}),
 }
 SLOW = Load(1_000_000, spacing=50)  # 14 hours of event time
+NO_LAG = {"max_label_lag": "0s"}  # so that events wait for just the window
 STREAMS = Load(2_000_000, streams=100, partitions=4)
 GROWING = {  # the load, and the workers
     "100,000 events": (Load(100_000), 1),
     "1 million events": (Load(1_000_000), 1),
     "10 million events": (Load(10_000_000), 1),
     "1 million events in 32 partitions": (Load(1_000_000, partitions=32), 1),
-    "A one-minute window": (replace(SLOW, settings={"join": {"window": "1m"}}), 1),
-    "A one-day window": (replace(SLOW, settings={"join": {"window": "1d"}}), 1),
+    "A one-minute window": (replace(SLOW, settings={"join": {"window": "1m"} | NO_LAG}), 1),
+    "A one-day window": (replace(SLOW, settings={"join": {"window": "1d"} | NO_LAG}), 1),
     "100 streams, one worker": (STREAMS, 1),
     "100 streams, two workers together": (STREAMS, 2),
 }
