@@ -160,7 +160,8 @@ def _asking[T](settings: Settings, what: str, ask: Callable[[AIOKafkaClient], Aw
             cure = "grant Read on it, and for a reset Delete"
             raise Refusal(f"Kafka denies access to the group {settings.name}; {cure}") from None
         except (errors.KafkaError, OSError) as error:
-            if isinstance(error, errors.BrokerResponseError) and not error.retriable:
+            is_final = isinstance(error, errors.BrokerResponseError) and not error.retriable
+            if is_final and not isinstance(error, errors.UnknownError):
                 raise Refusal(f"cannot {what}: {error}") from None
             if time.monotonic() - started > PATIENCE:
                 raise TimeoutError(f"cannot {what}: {error}") from None
