@@ -2,7 +2,6 @@
 
 import json
 import sys
-from pathlib import Path
 
 from tests.support.stages import event, label
 
@@ -45,8 +44,3 @@ def refused_by_both(pipeline):
     ]
     assert any(found in message for found in failures), (message, failures)
     return message
-
-
-def peak_megabytes(worker):
-    [line] = (s for s in Path(f"/proc/{worker.pid}/status").read_text().splitlines() if "HWM" in s)
-    return int(line.split()[1]) / 1000

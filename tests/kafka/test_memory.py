@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from benchmarks.worker.load import peak_memory
 from pipeline.limits import MAX_BATCH_BYTES
-from tests.kafka.support import MPART, ids, patched, peak_megabytes
+from tests.kafka.support import MPART, ids, patched
 from tests.support.deployment import eventually
 from tests.support.stages import event, label
 
-MOST_MB = 1200  # an idle worker has about 400
+MOST_BYTES = 1200e6  # an idle worker has about a third
 
 
 def predicted(pipeline, count):
@@ -32,7 +33,7 @@ def test_a_backlog_that_compresses_very_well_is_unpacked_a_little_at_a_time(depl
         pipeline.send_raw("features", (line + padding for line in lines))
     worker = pipeline.start()
     assert ids(pipeline.wait_for("predictions", 8000)) == list(range(8000))
-    assert peak_megabytes(worker) < MOST_MB
+    assert peak_memory(worker) < MOST_BYTES
 
 
 def test_a_batch_past_the_limit_is_refused_by_its_position_and_the_rest_are_read(deploy):
@@ -55,7 +56,7 @@ def test_a_backlog_of_many_classes_is_predicted_a_little_at_a_time(deploy):
     pipeline.send("features", [event(n, n, [n % 256, 1]) for n in numbers])
     worker = pipeline.start()
     predicted(pipeline, len(numbers))
-    assert peak_megabytes(worker) < MOST_MB
+    assert peak_memory(worker) < MOST_BYTES
 
 
 def test_many_wide_models_take_turns_in_memory_and_their_checkpoint_many_commits(deploy, tmp_path):
@@ -81,7 +82,7 @@ Transaction.write, Transaction.commit = note, tell"""
     pipeline.send("features", events(0))
     worker = pipeline.start(patched(code))
     pipeline.wait_for("predictions", len(streams))
-    assert peak_megabytes(worker) < MOST_MB
+    assert peak_memory(worker) < MOST_BYTES
     pipeline.stop(worker)
     sizes = list(map(int, commits.read_text().split()))
     assert max(sizes) < 40e6 < sum(sizes) / 4

@@ -50,8 +50,8 @@ class Join:
         clock, self._widest = store.get_json("clock", {}), store.get_json("widest", 0)
         """The most bytes that a batch's events have had on average, which labels gain."""
         # A replay must decide as the first run did, so today's rules wait for a checkpoint.
-        self._is_earlier = bool(clock) and store.get("widest") is None
-        self._clock = (EarlierClock if self._is_earlier else Clock)(**clock)
+        is_earlier = bool(clock) and store.get("widest") is None
+        self._clock = (EarlierClock if is_earlier else Clock)(**clock)
         self._sequencer = Sequencer(store)
         self._streams = Streams(store, settings, partitions)
         self._window = Window(store, settings.join.window, settings.join.grace)
@@ -82,7 +82,7 @@ class Join:
     def checkpoint(self) -> None:
         for part in (self._sequencer, self._streams, self._window):
             part.checkpoint()
-        self._clock, self._is_earlier = Clock(**vars(self._clock)), False
+        self._clock = Clock(**vars(self._clock))
         self._store.put_json("clock", vars(self._clock))
         self._store.put_json("widest", self._widest)
         self._store.put_json("asked", self._asked)
@@ -92,6 +92,10 @@ class Join:
     def metrics(self, most: int | None = None) -> list[dict[str, Any]]:
         values = {**self._counts, "streams": len(self._streams), "held": len(self._window)}
         return [{"source": "join", "name": None, "values": values, "classes": {}}]
+
+    @property
+    def _is_earlier(self) -> bool:
+        return isinstance(self._clock, EarlierClock)
 
     def _sequence(self, rows: pa.RecordBatch, kinds: Array) -> pa.RecordBatch:
         """Queues the new events and labels, and returns the rows whose turn has come."""
