@@ -37,9 +37,14 @@ if TYPE_CHECKING:
     from learners.kinds import KINDS as KINDS
     from learners.loading import load as load
     from learners.mpart import MPART as MPART
+    from learners.queries.budget import OPENING_SLOT as OPENING_SLOT
     from learners.queries.budget import STRATEGIES as STRATEGIES
     from learners.queries.budget import Budget as Budget
     from learners.rows import Op as Op
+    from learners.spelling import Spellings as Spellings
+    from learners.spelling import class_key as class_key
+    from learners.spelling import is_blank as is_blank
+    from learners.spelling import near_twins as near_twins
 
 __all__ = [
     "KINDS",
@@ -66,22 +71,27 @@ _MODULES = {
     "KINDS": "kinds",
     "Learner": "base",
     "MPART": "mpart",
+    "OPENING_SLOT": "queries.budget",
     "Op": "rows",
     "Packed": "features.packing",
     "ParsNet": "ensemble",
     "Record": "kernels.arrays",
     "STRATEGIES": "queries.budget",
+    "Spellings": "spelling",
     "Step": "active",
     "TextModel": "encoder.text",
     "as_map": "features.events",
     "as_table": "features.frames",
     "cells": "features",
+    "class_key": "spelling",
     "column_of": "features.columns",
     "compiler": "kernels.compiler",
     "fit_encoder": "encoder.training",
+    "is_blank": "spelling",
     "leaking_columns": "features.leaks",
     "load": "loading",
     "named_values": "features.values",
+    "near_twins": "spelling",
     "open_encoder": "encoder",
     "open_text_model": "encoder.text",
     "pack": "features.packing",

@@ -14,7 +14,7 @@ from learners.encoder import Encoder, open_encoder
 from learners.encoder.text import TextModel, open_text_model
 from learners.engine import Engine
 from learners.estimator import Estimator
-from learners.features.matrix import MAX_FEATURES, Label, as_floats
+from learners.features.matrix import MAX_FEATURES, as_floats
 from learners.features.packing import Packed
 from learners.inputs.feed import Call, Feed
 from learners.inputs.state import Inputs
@@ -22,7 +22,8 @@ from learners.kernels.arrays import Array, Floats
 from learners.labels import Classes, as_weights, relative
 from learners.queries.sampler import MAX_PENDING, QUERY, SAMPLER
 from learners.reading import Layout, shuffled
-from learners.rows import FIT, LABEL, PREDICT, UNLABELLED, Shape
+from learners.rows import FIT, LABEL, NO_KEY, PREDICT, UNLABELLED, Shape
+from learners.spelling import Label
 from learners.storage import files, parts
 from learners.storage.files import Arrays, Meta
 
@@ -43,7 +44,7 @@ class Learner[E: Engine = Engine](Estimator, ABC):
 
     random_state: int | None = None
     missing_label: Label | None = None
-    """A label that means unlabelled, besides None and NaN."""
+    """A label that means unlabelled, besides None, NaN and the usual blanks, such as "?"."""
     encoder: str | os.PathLike[str] | None = None
     """A file from `weakstream fit-encoder`, or an exported torch model, that rows pass through."""
     text_model: str | os.PathLike[str] | None = None
@@ -157,11 +158,12 @@ class Learner[E: Engine = Engine](Estimator, ABC):
         return self._layout.readings
 
     def describe(self) -> dict[str, float]:
-        """Figures for dashboards: the labels learned, the bytes of state, and the model's size."""
+        """Figures for dashboards: the labels taught and doubted, and the model's size."""
         with self._lock:
             size = sum(array.nbytes for array in self._dump()[1].values())
             figures = self._engine.describe() if self._started else dict.fromkeys(self.figures, 0)
-            return {**figures, "labels": self._labels, "bytes": size}
+            doubted = int(self._feed.runs.tally["doubted"][0]) if self._started else 0
+            return {**figures, "doubted": doubted, "labels": self._labels, "bytes": size}
 
     def spell_classes(self) -> None:
         """Turn every class into text, for a source of labels that has nothing else and no gaps."""
@@ -194,9 +196,11 @@ class Learner[E: Engine = Engine](Estimator, ABC):
         with self._lock:
             (packed, layout), known, weights = self._read(X), self._classes, None
             n = len(packed.X)
-            labels: Sequence[Label | None] = [None] * n if y is None else self._clean(y, n)
             if classes is not None:
                 known = known.declaring(classes, self.missing_label, self.max_classes)
+            labels: Sequence[Label | None] = (
+                [None] * n if y is None else known.clean(y, n, self.missing_label)
+            )
             if sample_weight is not None:
                 weights = self._weigh(sample_weight, n)
                 labels = [y if w else None for y, w in zip(labels, weights.tolist(), strict=True)]
@@ -326,14 +330,14 @@ class Learner[E: Engine = Engine](Estimator, ABC):
             model._feed = Feed(inputs, model._new_engine(inputs.shape), len(classes))
             if unknown := stored.versions.keys() - model._feed.parts().keys():
                 raise ValueError(f"the model has a part {min(unknown)!r}: upgrade Weakstream")
-            model._engine.restore(stored, len(classes))
+            model._feed.restore(stored)
         return model
 
 
 @lru_cache(maxsize=8)
 def constant_columns(op: int, n: int) -> tuple[Array, Array, Array, Floats]:
     """The ops, targets, keys and weights of n unlabelled rows. Loops only read them."""
-    targets, keys = np.full(n, UNLABELLED, np.int32), np.zeros(n, np.int64)
+    targets, keys = np.full(n, UNLABELLED, np.int32), np.full(n, NO_KEY, np.int64)
     return np.full(n, op, np.uint8), targets, keys, np.ones(n, np.float32)
 
 

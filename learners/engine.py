@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from learners.kernels.arrays import Array, Record
 from learners.kernels.compiler import kernel
-from learners.rows import LABEL, Change, Rows, Shape
+from learners.rows import LABEL, RETRACT, Change, Rows, Shape
 from learners.storage.parts import Part, Stored
 
 
@@ -46,6 +46,8 @@ class Engine(ABC):
             if op == LABEL:
                 index = settle(sampler[0], rows.keys[i])
                 ...  # drop the note at that index or of the CANDIDATE; learn rows.targets[i]
+            if op == RETRACT:
+                ...  # unlearn rows.targets[i], as far as that can be done
 
         The score is a finite float64. `offer` and `settle` are in `learners.queries.sampler`. The
         types in `rows` and `sampler` never vary, so `pinned` can spare the loop's dispatch.
@@ -74,4 +76,4 @@ def is_new(op: int, clock: Record) -> bool:
 
     A late label's row is, if there have been more labels than rows.
     """
-    return op != LABEL or bool(clock.labels >= clock.rows)
+    return op != RETRACT and (op != LABEL or bool(clock.labels >= clock.rows))

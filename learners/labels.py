@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from learners.features.matrix import Label, as_label, as_list
 from learners.kernels.arrays import Array, Floats
 from learners.rows import UNLABELLED
+from learners.spelling import Label, Spellings, class_key, is_blank
 
 HEAVIEST = 1000.0  # times the mean weight
+TO_LIST = ("to_pylist", "to_list", "tolist")  # in Arrow, pandas and polars, and NumPy
 
 
 class Classes:
@@ -33,20 +34,27 @@ class Classes:
         return np.array([self._targets.get(y, len(self.seen)) for y in self.sorted.tolist()], int)
 
     def clean(self, y: Any, rows: int, missing: Label | None) -> list[Label | None]:
-        """One label a row, with None for each way of saying that there is none."""
+        """One label a row, spelt as its class is; None for each way of saying there is none."""
         labels = as_list(y, rows)
         try:
-            distinct = set(labels)
-        except TypeError:  # `as_label` says what is wrong with it
-            return [as_label(label, missing) for label in labels]
-        if self._targets.keys() >= distinct:
+            distinct = dict.fromkeys(labels)
+        except TypeError:  # `as_label` says what is wrong with it, unless it is masked
+            return self.clean([as_label(label, missing) for label in labels], rows, missing)
+        if self._targets.keys() >= distinct.keys():
             return labels
-        plain = {label: as_label(label, missing) for label in dict.fromkeys(labels)}
-        return list(map(plain.__getitem__, labels))
+        spellings = Spellings([*self.seen, *self.declared])
+        for label in distinct:
+            plain = as_label(
+                label, None if isinstance(label, str) and label in self._targets else missing
+            )
+            distinct[label] = None if plain is None else spellings.add(plain)
+        return list(map(distinct.__getitem__, labels))
 
     def declaring(self, classes: Any, missing: Label | None, limit: int) -> Classes:
-        listed = list(classes)
-        declared = dict.fromkeys(self.clean(listed, len(listed), missing))
+        """A class that is declared may be spelt as a blank is, such as "NA"."""
+        listed = [as_label(label, missing) for label in classes]
+        spellings = Spellings([*self.seen, *(y for y in listed if y is not None and is_blank(y))])
+        declared = dict.fromkeys(spellings.add(label) for label in listed if label is not None)
         if unlisted := [label for label in self.seen if label not in declared]:
             raise ValueError(f"classes lacks {unlisted[0]!r:.60}, which the model has learned")
         larger = Classes(self.seen, (label for label in declared if label is not None))
@@ -65,6 +73,36 @@ class Classes:
         if len(new) > (room := limit - len(self.seen)):
             raise ValueError(f"label {new[room]!r:.60} is one class more than max_classes={limit}")
         return Classes(self.seen + new, self.declared).with_labels(labels, limit)
+
+
+def as_list(y: Any, rows: int) -> list[Any]:
+    """The labels, one a row. A column's own method keeps its gaps, and its integers whole."""
+    if not isinstance(y, list):
+        if len(shape := np.shape(y if hasattr(y, "shape") else np.asarray(y, object))) != 1:
+            raise ValueError(f"y has shape {shape}; it needs one label a row")
+        if type(y) is np.ndarray and y.dtype.kind == "f":
+            y = np.where(np.isnan(y), np.array(None), y)
+        y = next((getattr(y, name)() for name in TO_LIST if hasattr(y, name)), y)
+    if len(y) != rows:
+        raise ValueError(f"X has {rows} rows but y has {len(y)} labels")
+    return list(y)
+
+
+def as_label(label: Any, missing: Label | None) -> Label | None:
+    """A plain string or integer, or None for a value that holds none."""
+    if label is None or label is np.ma.masked or type(label).__name__ == "NAType":
+        return None
+    if isinstance(label, np.generic):
+        label = label.item()
+    if isinstance(label, float):
+        if label != label:
+            return None
+        if not label.is_integer():
+            raise ValueError(f"label {label} is not a class: use strings or whole numbers")
+        label = int(label)  # NaN makes a float column of integer labels
+    if not isinstance(label, str | int):
+        raise ValueError(f"label {label!r} is not a class: use strings or whole numbers")
+    return None if missing is not None and class_key(label) == class_key(missing) else label
 
 
 def as_weights(sample_weight: Any, rows: int) -> Array:

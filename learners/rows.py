@@ -5,6 +5,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from learners.kernels.arrays import Array, Floats
+from learners.runs import Runs
 from learners.tokens import Tokens
 
 
@@ -17,11 +18,15 @@ class Op(IntEnum):
     """Teach a late label for a row already seen, which is not counted twice."""
     PREDICT = 2
     """Predict only; nothing changes."""
+    RETRACT = 6
+    """Take back a label that was taught. A correction is this, and then a LABEL."""
 
 
 # Plain integers for kernels. FIT is `partial_fit`: learn a new row, with its label if it has one.
-EVENT, LABEL, PREDICT, FIT = 0, 1, 2, 3
+EVENT, LABEL, PREDICT, FIT, RETRACT = 0, 1, 2, 3, 6
 UNLABELLED = -1
+STRETCH = 1024  # the most rows that a loop is given at once
+NO_KEY = -(2**63)  # of a row whose label cannot be taken back
 
 
 class Rows(NamedTuple):
@@ -33,14 +38,14 @@ class Rows(NamedTuple):
     edges: Array
     """Row i's tokens are `tokens.items[edges[i]:edges[i + 1]]`."""
     ops: Array
-    """uint8[n]: EVENT, LABEL, PREDICT or FIT."""
+    """uint8[n]: an `Op`, or FIT."""
     targets: Array
-    """int32[n]: the class of a LABEL or labelled FIT row, else UNLABELLED.
+    """int32[n]: the class of a LABEL, RETRACT or labelled FIT row, else UNLABELLED.
 
     Classes are numbered as they first appear, so a new one equals the count known so far.
     """
     keys: Array
-    """int64[n]: the caller's identity of each row, for the sampler."""
+    """int64[n]: the caller's identity of each row, which ties a label to its event."""
     weights: Floats
     """float32[n]: how much each row's label counts. It is 1 on average."""
     proba: Floats
@@ -50,12 +55,15 @@ class Rows(NamedTuple):
     """
     queries: Array
     """Where the sampler writes the queries that it asks."""
+    runs: Runs
+    """What `learners.runs` knows of the labels before these."""
 
     def first(self, n: int) -> Rows:
-        X, tokens, edges, ops, targets, keys, weights, proba, queries = self
+        X, tokens, edges, ops, targets, keys, weights, proba, queries, runs = self
         return Rows(
-            X[:n], tokens, edges, ops[:n], targets[:n], keys[:n], weights[:n], proba[:n], queries
-        )
+            X[:n], tokens, edges, ops[:n], targets[:n], keys[:n], weights[:n], proba[:n], queries,
+            runs,
+        )  # fmt: skip
 
 
 class Shape(NamedTuple):
@@ -70,6 +78,8 @@ class Shape(NamedTuple):
     """Some features are a text's embedding."""
     coded: bool = False
     """Some numbers are whole, and may well be codes."""
+    prose: bool = False
+    """Some column holds free text."""
 
 
 class Change(NamedTuple):

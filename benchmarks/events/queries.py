@@ -24,16 +24,16 @@ def table(streams: Iterable[Stream], options: list[str]) -> Iterator[str]:
         yield row(stream.name, _figures(stream, ours), _figures(stream, nearest(stream)))
 
 
-def nearest(stream: Stream) -> Array:
+def nearest(stream: Stream, period: int = PERIOD, seed: int = 0) -> Array:
     """The scaling and the words' weights are fitted on the whole stream, to the peer's gain."""
     columns, rows = typed(stream.cells), np.arange(len(stream.y))
     X = columns.sparse(whole=False).fit_transform(columns.frame)
-    starts = rows[: len(rows) - PERIOD + 1 : PERIOD]
-    asked = starts + np.random.default_rng(0).integers(PERIOD, size=len(starts))
+    starts = rows[: len(rows) - period + 1 : period]
+    asked = starts + np.random.default_rng(seed).integers(period, size=len(starts))
     guesses = []
     for some in np.split(rows, range(STRETCH, len(rows), STRETCH)):
         distances = pairwise_distances(X[some], X[asked])
-        distances[starts + PERIOD > some[:, None]] = np.inf  # not answered yet
+        distances[starts + period > some[:, None]] = np.inf  # not answered yet
         guesses.append(stream.y[asked[distances.argmin(axis=1)]])
     return np.concatenate(guesses)
 

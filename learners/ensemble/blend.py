@@ -9,7 +9,8 @@ the opinions given when its row was an event, if they are still on file. Otherwi
 repeat, the closer the weights in use stay to the starting ones.
 
 Log-odds are mixed as differences from those of the classes' shares. With a rare class, the sum of
-the weights would otherwise go to matching its share, and say nothing of the members.
+the weights would otherwise go to matching its share, and say nothing of the members. Each rare
+class has an offset instead.
 """
 
 from collections.abc import Sequence
@@ -24,6 +25,9 @@ from learners.storage.files import Arrays
 from learners.storage.parts import Part, require, within
 
 LEARNED, STARTING, IN_USE = range(3)
+OFFSET, CURVATURE = range(2)
+RARE = 3  # a class with less than an even share over this
+LEAST_CURVATURE, MOST_CURVATURE = 10.0, 20.0  # of an offset, in labels of its class
 DOUBT = 6.0  # the furthest that a member puts a class under its favourite, unless it is rarer
 TEMPER = 0.88  # on the starting weights when they stand in: runs of labels are less evidence
 VARIANCE = 0.05  # of a weight at the start
@@ -54,6 +58,8 @@ class _Blend(NamedTuple):
     duties: Array
     """Of each head: whether it rests, since which label, and the telling labels since then."""
     tally: Array
+    offsets: Floats
+    """[OFFSET or CURVATURE, class]"""
     scratch: Scratch
 
 
@@ -61,8 +67,12 @@ def _with_duties(arrays: Arrays) -> Arrays:
     return arrays | {"duties": np.zeros(len(arrays["covariance"]), DUTY)}
 
 
+def _with_offsets(arrays: Arrays) -> Arrays:
+    return arrays | {"offsets": floats(2, arrays["filed"].shape[2])}
+
+
 class Blend(_Blend, Part):
-    migrations = (_with_duties,)
+    migrations = (_with_duties, _with_offsets)
 
     @classmethod
     def new(cls, weights: Sequence[float], classes: int) -> Self:
@@ -74,6 +84,7 @@ class Blend(_Blend, Part):
             filed=floats(FILED, heads, classes),
             duties=np.zeros(heads, DUTY),
             tally=record(caution=float),
+            offsets=floats(2, classes),
             scratch=Scratch(floats(heads, classes), floats(classes)),
         )
 
@@ -96,7 +107,7 @@ class Blend(_Blend, Part):
         blend.covariance[np.ix_(new, new)] = self.covariance[np.ix_(old, old)]
         blend.duties["since"] = labels
         blend.duties[new] = self.duties[old]
-        return blend._replace(events=self.events, tally=self.tally)
+        return blend._replace(events=self.events, tally=self.tally, offsets=self.offsets)
 
     def check(self) -> None:
         require(within(self.events["classes"], 0, self.filed.shape[2]), "an event's classes")
@@ -121,6 +132,7 @@ def centre(blend: Blend, priors: Floats, classes: int) -> None:
 def mix(blend: Blend, weights: int, priors: Floats, proba: Floats) -> None:
     opinions, classes = blend.scratch.opinions, len(proba)
     copy(priors, proba, classes)
+    add_scaled(proba, 1, blend.offsets[OFFSET], classes)
     for head in range(len(opinions)):
         add_scaled(proba, blend.weights[weights, head], opinions[head], classes)
     softmax(proba, classes)
@@ -153,6 +165,7 @@ def reweigh(
     """An online Newton step on the log loss of the LEARNED mix, `proba`. No weight goes below 0.
 
     `suspicion`, from 0 to 1, is how far this label may flatter the members that echo the last.
+    A negative `weight` takes a step back.
     """
     opinions, weights, tally = blend.scratch.opinions, blend.weights, blend.tally[0]
     heads, classes, slope, direction = len(opinions), len(proba), work[0], work[1]
@@ -161,7 +174,7 @@ def reweigh(
     loosen(blend.covariance, WANDER, VARIANCE)
     for head in range(heads):
         direction[head] = dot(blend.covariance[head], slope, heads)
-    damping = weight / (1 + weight * max(dot(direction, slope, heads), 0.0))
+    damping = weight / (1 + abs(weight) * max(dot(direction, slope, heads), 0.0))
     tally.caution += (suspicion - tally.caution) / 32
     for head in range(heads):
         learned = max(weights[LEARNED, head] + damping * direction[head], 0.0)
@@ -169,7 +182,20 @@ def reweigh(
         weights[IN_USE, head] = learned + tally.caution * (
             TEMPER * weights[STARTING, head] - learned
         )
-        add_scaled(blend.covariance[head], -damping * direction[head], direction, heads)
+        add_scaled(blend.covariance[head], -max(damping, 0) * direction[head], direction, heads)
+
+
+@kernel
+def calibrate(blend: Blend, proba: Floats, shares: Floats, label: int, weight: float) -> None:
+    """A Newton step on each rare class's offset, until its probabilities add up to its labels."""
+    offsets, curvatures = blend.offsets[OFFSET], blend.offsets[CURVATURE]
+    for c in range(len(proba)):
+        if RARE * len(proba) * shares[c] < 1:
+            curvature = curvatures[c] + abs(weight) * proba[c] * (1 - proba[c])
+            curvatures[c] = min(curvature, MOST_CURVATURE)
+            offsets[c] += weight * ((c == label) - proba[c]) / (curvatures[c] + LEAST_CURVATURE)
+        else:
+            offsets[c] *= 0.99  # it is no longer rare
 
 
 @kernel

@@ -12,7 +12,7 @@ from learners.kernels.compiler import kernel
 from learners.kernels.product import LANES
 from learners.parsnet.hyperparameters import WIDE, Switches
 from learners.parsnet.memory import FIRST_ROOM, Memory
-from learners.rows import Shape
+from learners.rows import NO_KEY, Shape
 from learners.storage.files import Arrays
 from learners.storage.parts import Part, require
 
@@ -40,13 +40,13 @@ class Spec(NamedTuple):
     columns: int = 0
     symbolic: bool = False
     embedded: bool = False
-    """These three come from a `Shape`."""
+    prose: bool = False
+    """These four come from a `Shape`."""
 
     def shaped(self, shape: Shape) -> Spec:
-        features, columns, symbolic, embedded, coded = shape
-        return self._replace(
-            features=features, columns=columns, symbolic=symbolic or coded, embedded=embedded
-        )
+        features, columns, symbolic, embedded, coded, prose = shape
+        kinds = {"symbolic": symbolic or coded, "embedded": embedded, "prose": prose}
+        return self._replace(features=features, columns=columns, **kinds)
 
     @property
     def narrow(self) -> bool:
@@ -103,7 +103,9 @@ class _Context(NamedTuple):
     dormant: Array
     """Of each stored row: whether it is too unlike today's rows to learn from."""
     weights: Floats
-    """Of each stored row's label."""
+    """Of each stored row's label; 0 once it has been taken back."""
+    keys: Array
+    """Of each stored row."""
     detector: Array
     shares: Floats
     """Of each class, among recent labels."""
@@ -119,8 +121,12 @@ def _with_weights_and_class_records(arrays: Arrays) -> Arrays:
     return with_repeats(arrays) | {"weights": weights, "priors": priors, "overdue": priors}
 
 
+def _with_keys(arrays: Arrays) -> Arrays:
+    return arrays | {"keys": np.full(len(arrays["dormant"]), NO_KEY)}
+
+
 class Context(_Context, Part):
-    migrations = (_with_weights_and_class_records,)
+    migrations = (_with_weights_and_class_records, _with_keys)
 
     @classmethod
     def new(cls, spec: Spec) -> Self:
@@ -156,6 +162,7 @@ class Context(_Context, Part):
             memory=Memory.new(features, spec.slots, capacity, most_labelled),
             dormant=np.zeros(spec.slots, bool),
             weights=floats(spec.slots),
+            keys=np.full(spec.slots, NO_KEY),
             detector=new_detector(),
             shares=floats(spec.classes),
             priors=floats(spec.classes),

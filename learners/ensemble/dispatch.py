@@ -55,6 +55,12 @@ def teach_each(kind: type[Member]) -> Step[Lesson]:
 
 
 @for_each_member
+def unteach_each(kind: type[Member]) -> Step[Lesson]:
+    unlearn = inlined(kind.unlearn)
+    return lambda member, role, state, lesson: unlearn(member, state.context, lesson)
+
+
+@for_each_member
 def maintain_each(kind: type[Member]) -> Step[Context]:
     maintain = inlined(kind.maintain)
     return lambda member, role, state, context: maintain(member, context)

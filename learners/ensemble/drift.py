@@ -41,6 +41,15 @@ def note_label(detector: Record, shares: Array, label: int) -> None:
 
 
 @kernel
+def forget_label(detector: Record, shares: Array, label: int) -> None:
+    """Take a label out of the shares, as if it had been the last."""
+    rate = 1 / min(max(detector.labels - 1, 1), 4 * LABEL_SPAN)
+    for c in range(len(shares)):
+        shares[c] = min(max(shares[c] - rate * ((c == label) - shares[c]), 0.0), 1.0)
+    detector.labels = max(detector.labels - 1, 0)
+
+
+@kernel
 def persistence(detector: Record) -> float:
     """κ, from 0 for independent labels to nearly 1 for long runs.
 

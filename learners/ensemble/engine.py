@@ -39,8 +39,9 @@ class Ensemble(Engine):
     def reshape(self, shape: Shape) -> None:
         before = self._spec
         self._grow(before.shaped(shape))
+        self._recruit()
         young = self.state.context.clock["labels"][0] < YOUNG
-        if young and self._spec.symbolic and not before.symbolic:
+        if young and (self._spec.symbolic, self._spec.prose) != (before.symbolic, before.prose):
             self.state = self.state._replace(blend=self._new_blend())
 
     def convert(self, change: Change) -> None:
@@ -59,7 +60,7 @@ class Ensemble(Engine):
             fit = _refine_basis(self.state.context) if reasons & RECODED else 0.0
             loop.maintain(self.state, reasons, fit)
             if reasons & ABSENCE:
-                self.run(rehearsal.rows_of_absent_classes(self.state.context), sampler)
+                self.run(rehearsal.rows_of_absent_classes(self.state.context, rows.runs), sampler)
             done, reasons = loop.run(self.state, rows, sampler, done)
 
     def release(self, index: int) -> None:
@@ -102,6 +103,15 @@ class Ensemble(Engine):
     def _new_blend(self) -> Blend:
         weights = [member.weight(self._spec) for member in self.members.values()]
         return (Blend.wary if self._spec.symbolic else Blend.new)(weights, self._spec.classes)
+
+    def _recruit(self) -> None:
+        """Members that only a new column gives work to."""
+        spec, (context, _, _, blend, pending) = self._spec, self.state
+        before, wanted = self.members, [n for n, kind in MEMBERS.items() if kind.weight(spec)]
+        if wanted != list(before):
+            self.members = {name: before.get(name) or MEMBERS[name].new(spec) for name in wanted}
+            blend = blend.of(list(before), wanted, int(context.clock["labels"][0]))
+            self.state = State.of(spec, context, self.members, blend, pending)
 
     def _tend(self) -> None:
         context, _, _, blend, pending = self.state

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from learners.ensemble.blend import DOUBT, IN_USE, Blend
+from learners.ensemble.blend import DOUBT, IN_USE, OFFSET, Blend
 from learners.ensemble.context import Context
 from learners.ensemble.member import Member
 from learners.inputs.state import Inputs
@@ -16,6 +16,7 @@ from learners.parsnet.export import FrozenParsNet
 class FrozenEnsemble(FrozenParsNet):
     weights: Tensor
     priors: Tensor
+    offsets: Tensor
 
     def __init__(
         self,
@@ -32,6 +33,7 @@ class FrozenEnsemble(FrozenParsNet):
         self.overruling = [head for head in self.at_work if members[head].overrules()]
         self.register_buffer("weights", torch.tensor(blend.weights[IN_USE, self.at_work]))
         self.register_buffer("priors", torch.tensor(context.priors))
+        self.register_buffer("offsets", torch.tensor(blend.offsets[OFFSET]))
 
     def logits(self, given: Tensor, numbers: Tensor, x: Tensor) -> Tensor:
         opinions = self.opinions(given, numbers, x)
@@ -41,7 +43,7 @@ class FrozenEnsemble(FrozenParsNet):
         peak, favourite = logits.max(1, keepdim=True)
         rarer = self.priors[favourite] - self.priors[:, None]
         centred = torch.maximum(logits - peak + rarer, rarer.clamp(max=0) - DOUBT)
-        return self.priors + centred @ self.weights
+        return self.priors + self.offsets + centred @ self.weights
 
     def opinions(self, given: Tensor, numbers: Tensor, x: Tensor) -> dict[int, Tensor]:
         """The log-odds of each head whose member is at work."""

@@ -2,6 +2,7 @@
 
 import math
 
+from learners import runs
 from learners.engine import is_new
 from learners.ensemble import blend, dispatch, drift, rehearsal
 from learners.ensemble.context import (
@@ -14,7 +15,7 @@ from learners.ensemble.context import (
     pause_for,
     scale,
 )
-from learners.ensemble.member import NOT_STORED, Lesson
+from learners.ensemble.member import NOT_STORED, Lesson, bounded, retraction
 from learners.ensemble.state import ABSENT, State
 from learners.features.scaling import hasten, measure, rescale
 from learners.kernels.arrays import Array, Floats
@@ -23,7 +24,7 @@ from learners.kernels.vectors import clear, copy, largest, softmax
 from learners.parsnet.memory import labelled_slot, remember
 from learners.queries import uncertainty
 from learners.queries.sampler import settle
-from learners.rows import EVENT, LABEL, PREDICT, UNLABELLED, Rows
+from learners.rows import EVENT, LABEL, PREDICT, RETRACT, UNLABELLED, Rows
 from learners.tokens import NUMBER, Tokens
 
 UPDATE_INTERVAL = 256  # rows between changes of the scaling
@@ -31,6 +32,7 @@ RECODE_INTERVAL = 1024
 SETTLED = 1000  # rows after which a scaling is good enough to hold
 SETTLING = 64  # rows of a new era before the first update
 JUDGED = 1000  # after this many plentiful labels, every second one judges the members
+SHARES_KNOWN = 50  # labels, before which any class may seem rare
 OVERWHELMING = 0.9  # a class with this share of the labels
 
 
@@ -56,7 +58,9 @@ def run(state: State, rows: Rows, sampler: Array, start: int) -> tuple[int, int]
         new, counts = new and not rehearsed, teaches and not rehearsed
         scarce = (teaches or values.stores_unlabelled) and labels_are_scarce(context)
         judged = counts and (recalled or scarce or clock.labels < JUDGED or clock.labels % 2 == 0)
-        scored = clock.classes > 0 and (answers or (judged and not recalled))
+        suspect = counts and op != RETRACT and runs.is_suspect(rows.runs, label)
+        consulted = (judged or suspect or op == RETRACT) and not recalled
+        scored = clock.classes > 0 and (answers or consulted)
         among_unlabelled = values.stores_unlabelled and scarce
 
         scale(context, raw)
@@ -72,6 +76,14 @@ def run(state: State, rows: Rows, sampler: Array, start: int) -> tuple[int, int]
         if op == EVENT:
             blend.file(mixer, key, clock.classes)
             uncertainty.offer(state.pending, sampler[0], rows, i, context.scratch.code, proba)
+        if op == RETRACT:
+            runs.note_retraction(rows.runs)
+            _retract(state, retraction(raw, x, tokens, int(label), key), proba)
+            continue
+        if suspect:
+            blend.mix(mixer, blend.IN_USE, context.priors, proba)
+            if runs.doubts(rows.runs, proba[label]):
+                continue
 
         if new:
             clock.rows += 1
@@ -79,7 +91,7 @@ def run(state: State, rows: Rows, sampler: Array, start: int) -> tuple[int, int]
                 continue  # a sensor that is stuck, or silent, has nothing to teach
         slot, new_era, wrong, forget_before = NOT_STORED, False, False, 0
         if values.keeps_rows and (teaches or among_unlabelled):
-            slot = _store(context, raw, label, weight)
+            slot = _store(context, raw, label, weight, key)
             new_era = len(context.basis) > 0 and not rehearsed
             new_era = new_era and drift.fit_has_fallen(context.detector[0], fit)
         if new_era:
@@ -89,13 +101,15 @@ def run(state: State, rows: Rows, sampler: Array, start: int) -> tuple[int, int]
             blend.mix(mixer, blend.LEARNED, context.priors, proba)
             wrong = largest(proba, len(proba)) != label
             blend.reweigh(mixer, proba, label, weight, suspicion, context.scratch.work)
+            if clock.labels > SHARES_KNOWN:
+                blend.calibrate(mixer, proba, context.shares, label, weight * (1 - suspicion))
             forget_before = _watch_error(context, wrong)
         gap = 0 if rehearsed else clock.rows - clock.last_label
         if counts:
             _count_label(context, label, gap)
 
         lesson = Lesson(
-            raw, x, tokens, int(label), weight, not new, gap, slot, among_unlabelled,
+            raw, x, tokens, int(label), weight, key, not new, gap, slot, among_unlabelled,
             scored, judged, wrong, new_era, forget_before, rehearsed,
         )  # fmt: skip
         dispatch.teach_each(state, lesson)
@@ -144,13 +158,29 @@ def _review_duties(state: State, telling: bool) -> None:
 
 
 @inlined
-def _store(context: Context, raw: Floats, label: int, weight: float) -> int:
+def _store(context: Context, raw: Floats, label: int, weight: float, key: int) -> int:
     memory = context.memory
     slot = remember(memory, raw, label)
-    context.dormant[slot], context.weights[slot] = False, weight
+    context.dormant[slot], context.weights[slot], context.keys[slot] = False, weight, key
     if memory.tally[0].size == len(memory.rows) < memory.capacity:
         pause_for(context, ROOM)
     return slot
+
+
+@inlined
+def _retract(state: State, lesson: Lesson, proba: Floats) -> None:
+    """Whatever has learned by a step takes one back, and whatever has stored the row drops it."""
+    context, memory, clock = state.context, state.context.memory, state.context.clock[0]
+    for slot in range(memory.tally[0].size):
+        if context.keys[slot] == lesson.key and memory.entries[slot].label == lesson.label:
+            context.weights[slot] = 0
+    blend.mix(state.blend, blend.LEARNED, context.priors, proba)
+    weight = bounded(lesson.weight, proba[lesson.label] / 4)  # sooner than any member's
+    blend.reweigh(state.blend, proba, lesson.label, weight, 0.0, context.scratch.work)
+    blend.calibrate(state.blend, proba, context.shares, lesson.label, weight)
+    drift.forget_label(context.detector[0], context.shares[: clock.classes], lesson.label)
+    dispatch.unteach_each(state, lesson)
+    clock.labels = max(clock.labels - 1, 0)
 
 
 @inlined

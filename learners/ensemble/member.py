@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 from learners.ensemble.context import Context, Spec
 from learners.kernels.arrays import Floats
+from learners.kernels.compiler import kernel
 from learners.rows import Change
 from learners.storage.parts import Part, Stored, grown
 from learners.tokens import Tokens
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from torch import nn
 
 NOT_STORED = -1
+UNLEARNED = 0.05  # the probability at which a label that is taken back has nearly gone
 LONGEST_GAP = 1000  # rows between labels; a longer wait should count as no more drift
 
 
@@ -26,6 +28,7 @@ class Lesson(NamedTuple):
     """Its class, or UNLABELLED."""
     weight: float
     """How much the label counts."""
+    key: int
     late: bool
     """It was met before, without its label."""
     gap: int
@@ -48,12 +51,27 @@ class Lesson(NamedTuple):
     """It is a stored row of a class that has stopped coming, and has no tokens."""
 
 
+@kernel
+def retraction(raw: Floats, x: Floats, tokens: Tokens, label: int, key: int) -> Lesson:
+    """The lesson of a label to take back, whose row the members have just scored."""
+    return Lesson(
+        raw, x, tokens, label, -1.0, key, True, 0, NOT_STORED, False, True, False, False, False, 0,
+        False,
+    )  # fmt: skip
+
+
+@kernel
+def bounded(weight: float, probability: float) -> float:
+    """A step back shrinks once the label seems unlikely, or a burst of them would never end."""
+    return weight if weight >= 0 else weight * min(probability / UNLEARNED, 1.0)
+
+
 class Member(Part):
     """A mixin for a named tuple that holds a member's state.
 
-    `score`, `learn`, `maintain` and `overrules` are compiled into the loop, and allocate nothing.
-    By default it is `grown` by making a `new` one and copying each old array into its corner.
-    A member may join a stored model at any age, so it must cope with a context that is
+    `score`, `learn`, `unlearn`, `maintain` and `overrules` are compiled into the loop, and allocate
+    nothing. By default it is `grown` by making a `new` one and copying each old array into its
+    corner. A member may join a stored model at any age, so it must cope with a context that is
     older than itself.
     """
 
@@ -82,6 +100,9 @@ class Member(Part):
     def learn(self, context: Context, lesson: Lesson) -> None:
         """Called once for each row that is learned, with a label or without."""
         raise NotImplementedError
+
+    def unlearn(self, context: Context, lesson: Lesson) -> None:
+        """Take back a label, just after scoring its row. Among the stored rows it has no weight."""
 
     def to_torch(self, context: Context) -> nn.Module:
         """`score`, frozen, for scaled rows that lack the last 1, unless `torch_inputs` differs."""

@@ -11,6 +11,7 @@ from learners.kernels.arrays import floats
 from learners.kernels.compiler import kernel
 from learners.queries.sampler import QUERY
 from learners.rows import Rows
+from learners.runs import Runs
 from learners.tokens import FEATURE, TOKEN, Tokens
 
 REHEARSE = 4  # an op that only this engine knows
@@ -29,11 +30,11 @@ def note_label(context: Context, label: int) -> None:
         overdue[c] += INTERVAL * context.shares[c]
 
 
-def rows_of_absent_classes(context: Context) -> Rows:
+def rows_of_absent_classes(context: Context, runs: Runs) -> Rows:
     """The oldest of each. If there are too many, the classes take turns."""
     memory, turn = context.memory, context.clock["labels"][0] // INTERVAL
     entries = memory.entries[: memory.tally["size"][0]]
-    awake = np.flatnonzero(~context.dormant[: len(entries)])
+    awake = np.flatnonzero((~context.dormant & (context.weights > 0))[: len(entries)])
     oldest = awake[entries["born"][awake].argsort()]
     absent = np.flatnonzero(context.overdue > OVERDUE + INTERVAL * context.shares)
     labels, each = entries["label"][oldest], min(ROWS_A_CLASS, MOST_ROWS // max(len(absent), 1))
@@ -47,8 +48,9 @@ def rows_of_absent_classes(context: Context) -> Rows:
         edges=np.zeros(n + 1, np.int64),
         ops=np.full(n, REHEARSE, np.uint8),
         targets=entries["label"][slots].astype(np.int32),
-        keys=np.zeros(n, np.int64),
+        keys=context.keys[slots],
         weights=context.weights[slots],
         proba=floats(0, 0),
         queries=np.zeros(0, QUERY),
+        runs=runs,
     )

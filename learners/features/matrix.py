@@ -6,8 +6,6 @@ import numpy as np
 
 from learners.kernels.arrays import Array, Floats
 
-type Label = str | int | float
-
 MAX_FEATURES = 65_536
 SMALL = 4096  # values that go straight to float64, which a model reads; more do so in stretches
 FLOATS = np.dtype(np.float32), np.dtype(np.float64)
@@ -49,38 +47,9 @@ def as_plain(values: Any, dtype: type[np.generic]) -> Array:
     return array if array.flags.carray else array.copy()
 
 
-def as_list(y: Any, rows: int) -> list[Any]:
-    """The labels, one a row."""
-    if not isinstance(y, list):
-        y = np.asarray(y) if hasattr(y, "dtype") else np.asarray(y, object)
-        if y.ndim != 1:
-            raise ValueError(f"y has shape {y.shape}; it needs one label a row")
-        y = (np.where(np.isnan(y), np.array(None), y) if y.dtype.kind == "f" else y).tolist()
-    if len(y) != rows:
-        raise ValueError(f"X has {rows} rows but y has {len(y)} labels")
-    return list(y)
-
-
-def as_label(label: Any, missing: Label | None) -> Label | None:
-    """A plain string or integer, or None for no label."""
-    if label is None:
-        return None
-    if isinstance(label, np.generic):
-        label = label.item()
-    if isinstance(label, float):
-        if label != label:
-            return None
-        if not label.is_integer():
-            raise ValueError(f"label {label} is not a class: use strings or whole numbers")
-        label = int(label)  # NaN makes a float column of integer labels
-    elif not isinstance(label, str | int):
-        if type(label).__name__ == "NAType":
-            return None
-        raise ValueError(f"label {label!r} is not a class: use strings or whole numbers")
-    return None if label == missing else label
-
-
 def _convert(X: Any) -> Array:
+    if isinstance(X, np.ma.MaskedArray):
+        X = np.where(np.ma.getmaskarray(X), np.nan, X.data)
     if isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
         short = X.size > SMALL and np.can_cast(X.dtype, "f4")
         return np.array(X, np.float32 if short else np.float64, order="C")

@@ -11,11 +11,11 @@ from learners.features.packing import Packed
 from learners.inputs import conditioning, loop, words
 from learners.inputs.state import NAME, Inputs
 from learners.kernels.arrays import Array, Floats
-from learners.rows import Change, Rows
-from learners.storage.parts import Part
+from learners.queries.opening import Opening, choose
+from learners.rows import STRETCH, Change, Rows
+from learners.runs import Runs
+from learners.storage.parts import Part, Stored, grown
 from learners.tokens import FEATURE, MAX_COLUMNS, MAX_TOKENS, TOKEN, Tokens
-
-STRETCH = 1024  # rows
 
 
 class Call(NamedTuple):
@@ -54,30 +54,39 @@ _space = _Space()
 class Feed[E: Engine]:
     def __init__(self, inputs: Inputs, engine: E, classes: int = 0) -> None:
         self.inputs, self.engine, self._classes = inputs, engine, classes
-        self._shape = inputs.shape
+        self._shape, self.runs = inputs.shape, Runs.new(classes)
 
     def parts(self) -> dict[str, Part]:
-        return {NAME: self.inputs, **self.engine.parts()}
+        return {NAME: self.inputs, "runs": self.runs, **self.engine.parts()}
 
-    def run(self, call: Call, sampler: Array) -> None:
+    def restore(self, stored: Stored) -> None:
+        self.engine.restore(stored, self._classes)
+        if "runs" in stored.versions:
+            self.runs = stored.fill("runs", self.runs)
+            self.runs.check()
+
+    def run(self, call: Call, sampler: Array, opening: Opening | None = None) -> None:
         if len(call.packed.starts) and not len(_space.tables.fold):
             _space.tables = _space.tables._replace(fold=words.folding())
         start, count = 0, len(call.ops)
         while start < count:
             whole = count <= STRETCH and not start
-            packed, ops, targets, keys, weights, proba, queries = (
-                call if whole else call.part(slice(start, start + STRETCH))
-            )
+            part = call if whole else call.part(slice(start, start + STRETCH))
+            packed = part.packed
             if packed.X.itemsize != 8:
                 packed = Packed(packed.X.astype(np.float64, "C"), *packed[1:])
-            X = np.empty((len(ops), self._shape.features), np.float32)
-            rows = Rows(X, _space.tokens, _space.edges, ops, targets, keys, weights, proba, queries)
+            X = np.empty((len(packed.X), self._shape.features), np.float32)
+            rows = Rows(X, _space.tokens, _space.edges, *part[1:], self.runs)
             ready, reason = loop.read(self.inputs, packed, rows, _space.tables, self._classes)
-            self.engine.run(rows if ready == len(X) else rows.first(ready), sampler)
+            rows = rows if ready == len(X) else rows.first(ready)
+            if opening:
+                choose(opening, rows, sampler)
+            self.engine.run(rows, sampler)
             if reason == loop.CHANGED:
                 self._convert()
             elif reason == loop.NEW_CLASS:
                 self._classes += 1
+                self.runs = grown(self.runs, Runs.new(self._classes))
                 self.engine.make_room(self._classes)
             elif reason == loop.NEW_COLUMN:
                 widens = self.engine.widens

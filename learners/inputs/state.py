@@ -64,7 +64,9 @@ class Inputs(_Inputs, Part):
     def shape(self) -> Shape:
         symbolic = bool((self.named["kind"] != packing.NUMBER).any())
         coded = len(self.columns) <= MOST_WITH_CODES and bool(self.conditions["coded"].any())
-        return Shape(max(self._placed, 1), len(self.columns), symbolic, self.embedding > 0, coded)
+        prose = bool((self.named["kind"] == packing.TEXT).any())
+        size = max(self._placed, 1), len(self.columns)
+        return Shape(*size, symbolic, self.embedding > 0, coded, prose)
 
     def with_columns_of(self, row: bytes, numbers: bool, views: bool) -> Self:
         """With a packed row's new columns. Its `numbers`, and `views` of others, are features."""

@@ -85,6 +85,7 @@ def distance_to_known(boxes: Boxes, model: Record, labelled: Array, awaited: Arr
 def place(boxes: Boxes, node: int, point: Array) -> None:
     for feature in range(len(point)):
         boxes.lo[feature, node] = boxes.hi[feature, node] = point[feature]
+        boxes.anchor[feature, node] = 0  # no trace may stay of the rows that it had
     boxes.size[node] = 0
 
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from learners.engine import Engine
-from learners.features.matrix import Label
 from learners.features.spread import WIDE
 from learners.kernels.arrays import Array, Record
 from learners.mpart import loop, scaling
 from learners.mpart.state import (
+    FEW_CLASSES,
     LABELS,
     MAX_EDGES,
     NO_NODE,
@@ -23,10 +23,12 @@ from learners.mpart.state import (
     make_scaler,
 )
 from learners.rows import Change, Rows, Shape
+from learners.spelling import Label
 from learners.storage.parts import Part, Stored, grown, require, within
 
 WARM_UP = 500  # distinct rows
 FIRST_ROOM = 4
+CROWDED = 0.8  # of the radius, where many classes share the space
 WIDEST_VIEW = 640  # features. Words have no few principal axes, so up to here all are kept
 
 
@@ -60,6 +62,8 @@ class Nodes(Engine):
 
     def make_room(self, classes: int) -> None:
         self._classes = classes
+        if classes == FEW_CLASSES + 1 and self._scalars["self_tuning"]:
+            self._scalars["radius"] *= CROWDED
         self._enlarge(len(self.state.boxes.size))
 
     def reshape(self, shape: Shape) -> None:
@@ -129,7 +133,7 @@ class Nodes(Engine):
     def _fresh(self, room: int, projects: bool) -> State:
         spec, scalars = self._spec, np.zeros(1, SCALARS)
         scalars["max_nodes"], scalars["layers"], scalars["warming"] = spec.max_nodes, spec.layers, 1
-        scalars["label_weight"], scalars["trust"] = 1, 1 / VIEWS
+        scalars["label_weight"], scalars["trust"][0, :-1] = 1, 1 / (VIEWS - 1)
         scalars["self_tuning"] = spec.vigilance is None
         scaler = make_scaler(spec.shape.features, scaling.AXES if projects else 0)
         boxes = make_boxes(np.zeros_like(scaler.scratch), room)
@@ -164,6 +168,8 @@ class Nodes(Engine):
         if len(weight) > (WIDEST_VIEW if shape.symbolic else WIDE) and not shape.embedded:
             scaler, points, weight = scaling.narrow(scaler, points, self._spec.seed)
         radius = 1 - vigilance if vigilance else scaling.choose_radius(points, weight)
+        if self._classes > FEW_CLASSES and not (vigilance or shape.symbolic):
+            radius *= CROWDED
         if shape.symbolic and not vigilance:
             # All values of a category are about as far apart, so a box of the usual size would
             # take in unrelated ones; and new ones keep coming without the rows spreading out.

@@ -1,6 +1,7 @@
 """What a node's messages say: the class probabilities, and how much a label there would help.
 
 There are four views of the classes: lasting or recent labels, heard through all layers or one.
+With many classes, the `anchors` give a fifth.
 """
 
 import math
@@ -8,10 +9,11 @@ import math
 from learners.kernels.arrays import Array, Record
 from learners.kernels.compiler import kernel
 from learners.mpart.graph import gather
-from learners.mpart.state import LABELS, LASTING, PENDING, RECENT, VIEWS, WINS, Graph
+from learners.mpart.state import FEW_CLASSES, LABELS, LASTING, PENDING, RECENT, VIEWS, WINS, Graph
 
 FAINT = 0.01  # recent labels
 LOSS_MEMORY = 0.99
+PATIENCE = 0.3  # with many classes, most queries are surprises, and a few say little of a view
 NOVELTY_GAIN = 10  # k_e
 NOVELTY_SHARE = 0.9  # tau
 USUAL_SPAN = 100  # events
@@ -37,6 +39,11 @@ def total(message: Array, model: Record, count: int) -> float:
 
 
 @kernel
+def _views(model: Record) -> int:
+    return VIEWS if model.classes > FEW_CLASSES else VIEWS - 1
+
+
+@kernel
 def _view(graph: Graph, model: Record, view: int) -> tuple[int, int, float]:
     """A view's depth, its count and its total. One that hears no label looks further."""
     depth, count = view // 2, view % 2
@@ -53,7 +60,7 @@ def vote(graph: Graph, model: Record, proba: Array) -> None:
     Where recent labels are faint, their view falls back on the lasting ones. Otherwise any
     neighbour's later label would drown a rare class's.
     """
-    for view in range(VIEWS):
+    for view in range(_views(model)):
         depth, count, labels = _view(graph, model, view)
         heard, faint = graph.scratch[depth], FAINT * model.label_weight[RECENT] * (count == RECENT)
         weight = model.trust[view] / (labels + faint)
@@ -64,22 +71,31 @@ def vote(graph: Graph, model: Record, proba: Array) -> None:
 
 
 @kernel
-def judge(graph: Graph, model: Record, target: int) -> None:
+def lasting_share(graph: Graph, model: Record, label: int) -> float:
+    """Of a class, among the lasting labels that are heard through all layers."""
+    heard = graph.scratch[0]
+    return float(heard[LABELS + 2 * label + LASTING] / total(heard, model, LASTING))
+
+
+@kernel
+def judge(graph: Graph, model: Record, target: int, sign: int) -> None:
     """Charge each view its Brier loss on a label; trust is the softmax of minus recent loss."""
-    least = math.inf
-    for view in range(VIEWS):
+    least, views = math.inf, _views(model)
+    for view in range(views):
         depth, count, labels = _view(graph, model, view)
         loss = 0.0
         for label in range(model.classes):
             share = graph.scratch[depth, LABELS + 2 * label + count] / labels
             loss += (share - (label == target)) ** 2
-        model.loss[view] = LOSS_MEMORY * model.loss[view] + loss
+        model.loss[view] = LOSS_MEMORY * model.loss[view] + sign * loss
         least = min(least, model.loss[view])
-    trusted = 0.0
-    for view in range(VIEWS):
-        model.trust[view] = math.exp(least - model.loss[view])
+    if views < VIEWS:
+        model.loss[views] = least  # so that it starts level with the best
+    trusted, haste = 0.0, 1.0 if views < VIEWS else PATIENCE
+    for view in range(views):
+        model.trust[view] = math.exp(haste * (least - model.loss[view]))
         trusted += model.trust[view]
-    for view in range(VIEWS):
+    for view in range(views):
         model.trust[view] /= trusted
 
 

@@ -1,9 +1,11 @@
 """MPART's compiled loop."""
 
+from learners import runs
 from learners.kernels.arrays import Array, Record
 from learners.kernels.compiler import entry, kernel, pinned
-from learners.mpart import art, graph, inference, scaling
+from learners.mpart import anchors, art, graph, inference, scaling
 from learners.mpart.state import (
+    FEW_CLASSES,
     LABELS,
     LASTING,
     NO_NODE,
@@ -15,7 +17,7 @@ from learners.mpart.state import (
     State,
 )
 from learners.queries.sampler import CANDIDATE, NOT_PENDING, offer, settle
-from learners.rows import EVENT, LABEL, PREDICT, UNLABELLED, Rows
+from learners.rows import EVENT, LABEL, PREDICT, RETRACT, UNLABELLED, Rows
 
 LASTING_HALF_LIFE = 2000  # labels
 RECENT_HALF_LIFE = 20
@@ -23,6 +25,7 @@ WINS_HALF_LIFE = 4000  # rows
 AGEING_PERIOD = 256
 REFRESH_COST = 256  # rows that pay for one refresh
 MAX_OVERDRAFT = 32 * REFRESH_COST
+TRACE = 0.01  # less than this is what remains of labels that were taken back
 UNHEARD = 1e-20  # labels fainter than this are out of reach
 
 
@@ -39,13 +42,21 @@ def run(state: State, rows: Rows, sampler: Array, start: int) -> tuple[int, bool
         scaling.transform(scaler, model, boxes.weight, rows.X[i])
         winner, active = art.match(boxes, model, point)
 
+        if op == RETRACT:
+            runs.note_retraction(rows.runs)
+            _retract(boxes, net, model, winner, target, point)
+            continue
+        suspect = target != UNLABELLED and runs.is_suspect(rows.runs, target)
         if model.labelled and (op in (EVENT, PREDICT) or target != UNLABELLED):
             nearest = art.nearest(boxes, model) if winner == NO_NODE else winner
-            _consult(boxes, net, model, nearest)
+            _consult(boxes, net, model, nearest, point)
             if target == UNLABELLED:
                 inference.vote(net, model, rows.proba[i])
+            elif suspect and runs.doubts(rows.runs, inference.lasting_share(net, model, target)):
+                vacate(net, settle(sampler[0], rows.keys[i]) if op == LABEL else NOT_PENDING)
+                continue
             else:
-                inference.judge(net, model, target)
+                inference.judge(net, model, target, 1)
                 if winner == NO_NODE:
                     graph.doubt(net, model, nearest, target)
         if op == PREDICT:
@@ -54,12 +65,15 @@ def run(state: State, rows: Rows, sampler: Array, start: int) -> tuple[int, bool
         if op == LABEL:
             asked_at = vacate(net, settle(sampler[0], rows.keys[i]))
             winner = winner if asked_at == NO_NODE else asked_at
+        if target != UNLABELLED and winner != NO_NODE and _is_taken(net, model, winner, target):
+            winner = NO_NODE
         distance = 0.0
         if op == EVENT:
             distance = art.distance_to_known(boxes, model, net.labelled, net.awaited)
         if op != LABEL or winner == NO_NODE:
             winner = _cluster(boxes, net, model, point, winner, active)
         if target != UNLABELLED:
+            anchors.move(boxes, net, model, winner, point)
             _teach(net, model, winner, target, rows.weights[i])
         graph.update(net, model, winner)
 
@@ -87,6 +101,8 @@ def absorb(state: State, rows: Array, messages: Array, homes: Array) -> None:
         scaling.transform(scaler, model, boxes.weight, rows[i])
         winner, active = art.match(boxes, model, point)
         home = homes[i] = _cluster(boxes, net, model, point, winner, active)
+        if inference.total(messages[i], model, LASTING) > 0:
+            anchors.move(boxes, net, model, home, point)
         net.messages[0, home, WINS] -= 1  # its message holds this win
         for column in range(LABELS + 2 * model.classes):
             net.messages[0, home, column] += messages[i, column]
@@ -111,14 +127,24 @@ def vacate(net: Graph, index: int) -> int:
 
 
 @kernel
-def _consult(boxes: Boxes, net: Graph, model: Record, nearest: int) -> None:
+def _consult(boxes: Boxes, net: Graph, model: Record, nearest: int, point: Array) -> None:
     """Listen at the winner or the nearest node, else at the nearest one with a label."""
     inference.listen(net, model, nearest)
+    if model.classes > FEW_CLASSES:
+        anchors.listen(boxes, net, model, point)
     heard = net.scratch
     if inference.total(heard[0], model, LASTING) < UNHEARD:
         node = art.nearest_labelled(boxes, model, net.labelled)
         for column in range(LABELS + 2 * model.classes):
             heard[0, column] = heard[1, column] = net.messages[0, node, column]
+
+
+@kernel
+def _is_taken(net: Graph, model: Record, node: int, target: int) -> bool:
+    """With many classes, a label that finds only other classes at a node starts its own."""
+    if model.classes <= FEW_CLASSES or model.warming or not net.labelled[node]:
+        return False
+    return bool(net.messages[0, node, LABELS + 2 * target + LASTING] == 0)
 
 
 @kernel
@@ -146,6 +172,28 @@ def _teach(net: Graph, model: Record, node: int, target: int, weight: float) -> 
     for count in range(2):
         net.messages[0, node, LABELS + 2 * target + count] += weight * model.label_weight[count]
     _mark_labelled(net, model, node)
+
+
+@kernel
+def _retract(
+    boxes: Boxes, net: Graph, model: Record, winner: int, target: int, point: Array
+) -> None:
+    """Take a label from the nearest node that has it. A trace stays, so that no total is zero."""
+    node, column = NO_NODE, LABELS + 2 * target
+    for other in range(model.nodes):
+        if net.messages[0, other, column + LASTING] > TRACE:
+            nearer = node == NO_NODE or boxes.scratch.grown[other] < boxes.scratch.grown[node]
+            node = other if nearer else node
+    if winner != NO_NODE and net.messages[0, winner, column + LASTING] > TRACE:
+        node = winner
+    if node == NO_NODE:
+        return
+    counts = net.messages[0, node, column:]
+    for count in range(2):
+        counts[count] = max(counts[count] - model.label_weight[count], graph.FAINTEST)
+    graph.update(net, model, node)
+    _consult(boxes, net, model, node, point)
+    inference.judge(net, model, target, -1)
 
 
 @kernel

@@ -35,7 +35,7 @@ def observe(scaler: Scaler, boxes: Boxes, row: Array) -> None:
         if math.isnan(scaler.centre[feature]):
             scaler.centre[feature] = x
             for node in range(boxes.lo.shape[1] if plain else 0):
-                boxes.lo[feature, node] = boxes.hi[feature, node] = x
+                boxes.lo[feature, node] = boxes.hi[feature, node] = boxes.anchor[feature, node] = x
             continue
         scaler.evidence[feature] += 1
         share = 1 / scaler.evidence[feature]
@@ -90,9 +90,8 @@ def convert(scaler: Scaler, boxes: Boxes, feature: int, change: Change) -> None:
         scaler.centre[feature], scaler.scale[feature] = median, 1 / spread
         scaler.evidence[feature] = SETTLED
     if not len(scaler.axes):
-        boxes.lo[feature], boxes.hi[feature] = map(
-            change.convert, (boxes.lo[feature], boxes.hi[feature])
-        )
+        for plane in (boxes.lo, boxes.hi, boxes.anchor):
+            plane[feature] = change.convert(plane[feature])
         boxes.weight[feature] = scaler.scale[feature] / len(scaler.scale)
         boxes.size[:] = np.einsum("d,dn", boxes.weight, boxes.hi - boxes.lo)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from learners.kernels.arrays import Array, zeros
+from learners.storage.files import Arrays
 from learners.storage.parts import Part, require, within
 
 NO_NODE = -1
@@ -13,7 +14,9 @@ MAX_EDGES = 32
 # A node's message: its wins, its unanswered queries, then two label counts for each class.
 WINS, PENDING, LABELS = 0, 1, 2
 LASTING, RECENT = 0, 1  # the two counts, which fade at different rates
-VIEWS = 4  # each count, after all layers and after one
+VIEWS = 5  # each count, after all layers and after one; and the lasting one by distance
+BY_DISTANCE = 2  # where that last is heard
+FEW_CLASSES = 10  # up to which it is not
 
 SCALARS = np.dtype(
     [
@@ -43,6 +46,7 @@ SCALARS = np.dtype(
 class Matching(NamedTuple):
     grown: Array  # float32[N]: each box's size if it took in the current row
     active: Array  # int64[N]: the nodes that the current row activates
+    distance: Array  # float32[N]: squared, from the current row to each anchor
 
 
 class Boxes(NamedTuple):
@@ -50,6 +54,7 @@ class Boxes(NamedTuple):
 
     lo: Array  # float32[D, N]
     hi: Array  # float32[D, N]
+    anchor: Array  # float32[D, N]: the mean of a node's labelled rows, if it has any
     weight: Array  # float32[D]: what a unit of each feature adds to a distance
     size: Array  # float32[N]
     scratch: Matching
@@ -64,7 +69,7 @@ class Graph(NamedTuple):
     awaited: Array  # int32[N]: open queries
     birth: Array  # int64[N]: how many nodes were made before this one
     pending: Array  # int64[max_pending + 1]: the node of each open query; the candidate's is last
-    scratch: Array  # float32[2, 2 + 2C]: a node's message after all layers and after one
+    scratch: Array  # float32[3, 2 + 2C]: what is heard after all layers, after one, and BY_DISTANCE
 
 
 class Scaler(NamedTuple):
@@ -82,7 +87,19 @@ class _State(NamedTuple):
     graph: Graph
 
 
+def _with_anchors(arrays: Arrays) -> Arrays:
+    old, scalars = arrays["scalars"], np.zeros(1, SCALARS)
+    for name in set(old.dtype.names or ()) - {"loss", "trust"}:
+        scalars[name] = old[name]
+    scalars["loss"] = np.append(old["loss"], old["loss"].min())
+    scalars["trust"] = np.append(old["trust"], 0)
+    anchors = arrays["boxes.lo"] / 2 + arrays["boxes.hi"] / 2
+    return arrays | {"scalars": scalars, "boxes.anchor": anchors}
+
+
 class State(_State, Part):
+    migrations = (_with_anchors,)
+
     def check(self, classes: int) -> None:
         model, graph, room = self.scalars[0], self.graph, len(self.boxes.size)
         nodes = model["nodes"]
@@ -110,9 +127,9 @@ def make_scaler(features: int, axes: int) -> Scaler:
 
 
 def make_boxes(weight: Array, room: int) -> Boxes:
-    lo, hi = zeros((2, len(weight), room), np.float32)
-    size, grown = zeros((2, room), np.float32)
-    return Boxes(lo, hi, weight, size, Matching(grown, np.zeros(room, np.int64)))
+    lo, hi, anchor = zeros((3, len(weight), room), np.float32)
+    size, grown, distance = zeros((3, room), np.float32)
+    return Boxes(lo, hi, anchor, weight, size, Matching(grown, np.zeros(room, np.int64), distance))
 
 
 def make_graph(pending: Array, layers: int, room: int, classes: int) -> Graph:
@@ -126,5 +143,5 @@ def make_graph(pending: Array, layers: int, room: int, classes: int) -> Graph:
         awaited=np.zeros(room, np.int32),
         birth=np.zeros(room, np.int64),
         pending=pending,
-        scratch=np.zeros((2, width), np.float32),
+        scratch=np.zeros((3, width), np.float32),
     )

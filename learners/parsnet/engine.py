@@ -15,7 +15,7 @@ from learners.parsnet.state import BATCH, Spec, State
 from learners.queries import uncertainty
 from learners.queries.sampler import settle
 from learners.queries.uncertainty import Pending
-from learners.rows import EVENT, LABEL, PREDICT, UNLABELLED, Change, Rows
+from learners.rows import EVENT, LABEL, PREDICT, RETRACT, UNLABELLED, Change, Rows
 from learners.storage.parts import Part, Stored, grown
 
 if TYPE_CHECKING:
@@ -94,6 +94,9 @@ def _run(
         op, row, label = rows.ops[i], rows.X[i], rows.targets[i]
         if label == model.net.tally[0].classes:
             evolution.add_class(model)
+        if op == RETRACT:
+            _retract(state, row, label)
+            continue
         if op == LABEL:
             uncertainty.release(pending, settle(sampler[0], rows.keys[i]))
         if op in (EVENT, PREDICT):
@@ -126,6 +129,19 @@ def _predict(state: State, row: Floats, proba: Floats) -> None:
         network.encode(net, network.WEIGHTS, x, hidden)
         network.classify(net, network.WEIGHTS, hidden[0], proba)
         softmax(proba, len(proba))
+
+
+@inlined
+def _retract(state: State, row: Floats, label: int) -> None:
+    """The paper's steps cannot be taken back, but a label that waits for its batch can."""
+    buffer = state.buffer
+    for i in range(buffer.tally[0].waiting - 1, -1, -1):
+        same = buffer.arrivals[i].label == label
+        for j in range(len(row) * same):
+            same &= not abs(buffer.rows[i, j] - row[j]) > 0
+        if same:
+            buffer.arrivals[i].label = UNLABELLED
+            return
 
 
 @inlined

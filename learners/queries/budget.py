@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 STRATEGIES = ("explorer", "memory", "random")
+OPENING_SLOT = 10  # events from one query of an opening allowance to the next, at most
 MAX_PERIOD = 10**9  # keeps the slot arithmetic within 64 bits
 
 

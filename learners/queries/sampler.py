@@ -13,6 +13,7 @@ import numpy as np
 from learners.kernels.arrays import Array, Record
 from learners.kernels.compiler import compiled, kernel
 from learners.queries.budget import STRATEGIES, Budget, slot_edges
+from learners.rows import STRETCH
 from learners.storage.parts import require, within
 
 MAX_PENDING = 256
@@ -21,7 +22,7 @@ CANDIDATE = -2
 EXPLORER, MEMORY, RANDOM = range(3)  # in the order of `budget.STRATEGIES`
 MIN_SCORE_SPAN = 200  # events that Explorer's score statistics cover, at least
 
-QUERY = np.dtype([("key", "i8"), ("score", "f8"), ("position", "i8")])
+QUERY = np.dtype([("key", "i8"), ("score", "f8"), ("position", "i8"), ("opening", "?")])
 SAMPLER = np.dtype(
     [
         ("queries", "i8"),
@@ -44,10 +45,20 @@ SAMPLER = np.dtype(
         ("pending", "i8"),
         ("pending_keys", "i8", (MAX_PENDING,)),
         ("pending_since", "i8", (MAX_PENDING,)),  # 1 + the query's position; 0 when free
+        ("opening", "i8"),  # the allowance
+        ("opened", "i8"),  # how much of it is spent
+        ("marks", "i8", (STRETCH // 64,)),  # a bit for each coming position that it pays for
     ]
 )
 
 _slot_edges = kernel(slot_edges)
+
+
+def migrated(sampler: Array) -> Array:
+    """A stored sampler, which has no opening allowance if it is from before there was one."""
+    if sampler.dtype != np.dtype(SAMPLER.descr[:-3]):
+        return sampler
+    return np.array([(*state, 0, 0, 0) for state in sampler.tolist()], SAMPLER)
 
 
 def check(sampler: Array, max_pending: int) -> None:
@@ -69,11 +80,16 @@ def offer(sampler: Record, key: int, score: float, queries: Array) -> tuple[bool
     """
     position = sampler.events
     sampler.events += 1
+    word, bit = position % STRETCH // 64, 1 << position % 64
+    if sampler.marks[word] & bit:
+        sampler.marks[word] ^= bit
+        sampler.held_key, sampler.held_score = key, score
+        return True, _ask(sampler, position, True, queries)
     if sampler.queries == 0:
         return False, NOT_PENDING
     if position >= sampler.slot_end:
         _enter_slot(sampler, position)
-    _track(sampler, score)
+    track(sampler, score, max(sampler.period / sampler.queries, MIN_SCORE_SPAN))
     if position < sampler.free_from:
         return False, NOT_PENDING
 
@@ -82,12 +98,21 @@ def offer(sampler: Record, key: int, score: float, queries: Array) -> tuple[bool
         hold = not sampler.holding or score > sampler.held_score
         ask = left == 0
     elif sampler.strategy == EXPLORER:
-        hold = ask = left == 0 or _stands_out(sampler, score, left)
+        hold = ask = left == 0 or stands_out(sampler, score, left)
     else:
         hold = ask = position >= sampler.drawn
     if hold:
         sampler.holding, sampler.held_key, sampler.held_score = 1, key, score
-    return hold, _ask(sampler, position, queries) if ask else NOT_PENDING
+    if ask:
+        sampler.free_from, sampler.last_asked = sampler.slot_end, position
+    return hold, _ask(sampler, position, False, queries) if ask else NOT_PENDING
+
+
+@kernel
+def mark(sampler: Record, position: int) -> None:
+    """Have the opening allowance pay for a query about an event of the coming stretch."""
+    sampler.marks[position % STRETCH // 64] |= 1 << position % 64
+    sampler.opened += 1
 
 
 @compiled
@@ -120,17 +145,17 @@ def _enter_slot(sampler: Record, position: int) -> None:
 
 
 @compiled
-def _track(sampler: Record, score: float) -> None:
-    """Follow the scores' mean and variance at rate 1 / min(t, max(W/B, MIN_SCORE_SPAN))."""
+def track(sampler: Record, score: float, span: float) -> None:
+    """Follow the scores' mean and variance at rate 1 / min(t, span)."""
     sampler.scored += 1
-    rate = 1.0 / min(sampler.scored, max(sampler.period / sampler.queries, MIN_SCORE_SPAN))
+    rate = 1.0 / min(sampler.scored, span)
     error = score - sampler.score_mean
     sampler.score_mean += rate * error
     sampler.score_variance = (1 - rate) * (sampler.score_variance + rate * error * error)
 
 
 @compiled
-def _stands_out(sampler: Record, score: float, left: int) -> bool:
+def stands_out(sampler: Record, score: float, left: int) -> bool:
     """Is `score` likely to beat all that are left in the slot: NormalCDF(z) ** left > 1/2?"""
     if score <= sampler.score_mean or sampler.score_variance <= 0:
         return False
@@ -139,11 +164,12 @@ def _stands_out(sampler: Record, score: float, left: int) -> bool:
 
 
 @compiled
-def _ask(sampler: Record, position: int, queries: Array) -> int:
+def _ask(sampler: Record, position: int, opening: bool, queries: Array) -> int:
     query = queries[sampler.written]
     query.key, query.score, query.position = sampler.held_key, sampler.held_score, position
+    query.opening = opening
     sampler.written += 1
-    sampler.holding, sampler.free_from, sampler.last_asked = 0, sampler.slot_end, position
+    sampler.holding = 0
 
     index = 0
     for other in range(sampler.max_pending):

@@ -84,6 +84,18 @@ def several(flag: str, name: str, metavar: str, help: str) -> Decorator:
     return click.option(flag, name, multiple=True, callback=split, metavar=metavar, help=help)
 
 
+def by_class(flag: str, help: str) -> Decorator:
+    """An option that gives a share for a class, and may be repeated for others."""
+
+    def read(ctx: click.Context, param: click.Parameter, given: list[str]) -> dict[str, float]:
+        pairs = [text.rpartition("=") for text in given]
+        if not all(name for name, _, _ in pairs):
+            raise click.BadParameter("write a class and a share, as in fraud=0.2")
+        return {name: Share().convert(value, param, ctx) for name, _, value in pairs}
+
+    return click.option(flag, multiple=True, callback=read, metavar="CLASS=SHARE", help=help)
+
+
 config_option = click.option(
     "--config",
     type=EXISTING_FILE,
@@ -91,10 +103,11 @@ config_option = click.option(
     help="The settings file. Without one, the defaults and WEAKSTREAM_* variables hold.",
 )
 
-READING = ("ignore", "categories", "decimal", "encoding")
+READING = ("ignore", "categories", "classes", "decimal", "encoding")
 reading = together(
     several("--ignore", "ignore", "COLUMN,...", "Leave these columns out."),
     several("--category", "categories", "COLUMN,...", "Treat these columns as categories."),
+    several("--class", "classes", "CLASS,...", "Classes that look blank, such as NA."),
     click.option("--decimal", type=click.Choice(".,"), help="The decimal mark, if it is unclear."),
     click.option("--encoding", default="utf-8", show_default=True, help="Of a CSV file."),
 )
@@ -114,11 +127,24 @@ text_model = click.option(
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
 
-COMPARING = ("learners", "budgets", "strategies", "seed", "seeds", "report", "predictions")
+silence = click.option(
+    "--silence", metavar="CLASS", help="The class of an event whose window closes with no label."
+)
+
+RULES = ("threshold", "precision", "share")
+COMPARING = (
+    *("learners", "budgets", "strategies", "opening", "silence", *RULES),
+    *("seed", "seeds", "report", "predictions"),
+)
 comparing = together(
     several("--learner", "learners", "NAME,...", LEARNERS),
     several("--budget", "budgets", "B/W,...", "Ask for at most B labels in W events."),
     several("--strategy", "strategies", "NAME,...", f"One of {', '.join(STRATEGIES)}."),
+    click.option("--opening", type=click.IntRange(0), metavar="N", help="Ask N more at the start."),
+    silence,
+    by_class("--threshold", "Predict the class from this probability up."),
+    by_class("--precision", "Move the class's threshold to hold this precision."),
+    by_class("--share", "Move the class's threshold to predict it for this share of events."),
     click.option("--seed", type=click.IntRange(0), metavar="N", help="The first seed."),
     click.option(
         "--seeds", type=click.IntRange(1, 1000), default=1, metavar="N", help="Run N seeds of each."

@@ -20,6 +20,7 @@ DEFAULT_EVENTS = 50_000
 @click.option("--seed", default=0, type=click.IntRange(min=0))
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 @click.option("--serve", is_flag=True, help="Stream digits for you to label, until Ctrl-C.")
+@options.silence
 @options.text_model
 @options.reading
 def command(
@@ -33,6 +34,7 @@ def command(
     seed: int,
     as_json: bool,
     serve: bool,
+    silence: str | None,
     text_model: str | None,
     **reading: Any,
 ) -> None:
@@ -40,11 +42,12 @@ def command(
     if (data is None) != (target is None):
         raise ValueError("--data and --target go together: a table, and its class column")
     if not data and any(map(options.was_given, reading)):
-        raise ValueError("--ignore, --category, --decimal and --encoding need a table: give --data")
+        raise ValueError("options about columns and classes need a table: give --data")
     if serve:
-        if data or events or as_json or text_model:
+        if data or events or as_json or silence or text_model:
             raise ValueError(
-                "--serve streams digits without end: no --data, --events, --json or --text-model"
+                "--serve streams digits without end: "
+                "no --data, --events, --json, --silence or --text-model"
             )
         _serve(learner, budget or "1/100", seed)
         return
@@ -54,9 +57,13 @@ def command(
     budget = budget or "1/500"
     settings = Settings.of(
         features={"text_model": text_model},
+        labels={"silence": silence, "classes": reading["classes"]},
+        join={"window": f"{2 * delay}ms", "grace": "0s", "max_label_lag": "0s"} if silence else {},
         learner={"kind": learner, "seed": seed},
         queries={"budget": budget},
     )
+    if silence and not options.was_given("labelled"):
+        labelled = 1.0  # a positive that is not reported would be taught as silence
 
     from rich.console import Console
 
@@ -66,12 +73,13 @@ def command(
     from pipeline.tables.selection import between
 
     if data:
+        reading["classes"] = settings.labels.declared
         table = open_table(data, target=target, **reading)
         total = min(rows := table.count(), events or rows)
         layout, chunks = table.layout, between(table, 0, total)
     else:
         total = events or DEFAULT_EVENTS
-        layout, chunks = orders.LAYOUT, orders.stream(total, seed)
+        layout, chunks = orders.LAYOUT, orders.stream(total, seed, silence)
     click.echo(summary.described(layout), err=True)
 
     group = show.prepare(settings)

@@ -42,6 +42,7 @@ def command(file: Path, target: str, **given: Any) -> None:
         raise click.BadParameter("it needs a --budget, such as 1/500", param_hint="--strategy")
     base = Settings.of(
         features={"text_model": given["text_model"]},
+        labels={"classes": given["classes"]},
         learner={"encoder": given["encoder"]},
         queries={"budget": "0/1"},
     )
@@ -51,14 +52,14 @@ def command(file: Path, target: str, **given: Any) -> None:
     annotating = Annotating(options.rows(given["answer_delay"]), given["answer_error"])
 
     reading = {name: given[name] for name in options.READING}
+    reading["classes"] = contenders[0].seeded[0].labels.declared
     table = open_table(file, target, delay=given["delay_column"], **reading)
     click.echo(table.summary, err=True)
     if (hold_out := given["hold_out"]) and hold_out.isdecimal():
         hold_out = int(hold_out) or None
     elif hold_out:
-        hold_out = open_table(
-            hold_out, target, like=table, decimal=given["decimal"], encoding=given["encoding"]
-        )
+        alike = {name: reading[name] for name in ("classes", "decimal", "encoding")}
+        hold_out = open_table(hold_out, target, like=table, **alike)
     simulation = Simulation(table, labelling, annotating, given["rows"], given["shuffle"], hold_out)
     findings = summary.as_figures(table.layout) | {"leaks": simulation.leaks()}
     request.carry_out(simulation.run, contenders, file, table.summary, simulation.rows, findings)

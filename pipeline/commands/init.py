@@ -9,6 +9,7 @@ from pipeline.commands._options import EXISTING_FILE
 @click.option("--bootstrap", metavar="HOST:PORT", help="A broker.  [default: 127.0.0.1:9092]")
 @click.option("--features", metavar="TOPIC", help="The events' topic.  [default: features]")
 @click.option("--labels", metavar="TOPIC", help="The labels' topic.  [default: labels]")
+@click.option("--no-labels", is_flag=True, help="There is none: learn from annotators alone.")
 @click.option("--registry", metavar="URL", help="The Schema Registry, if the records need one.")
 @click.option("--features-schema", type=EXISTING_FILE, help="An .avsc file, for bare Avro.")
 @click.option("--labels-schema", type=EXISTING_FILE, help="An .avsc file, for bare Avro.")
@@ -27,6 +28,7 @@ def command(
     bootstrap: str | None,
     features: str | None,
     labels: str | None,
+    no_labels: bool,
     registry: str | None,
     features_schema: Path | None,
     labels_schema: Path | None,
@@ -40,6 +42,8 @@ def command(
     For a secured cluster, put its [kafka] section in --config, or set WEAKSTREAM_KAFKA__USERNAME
     and the like. No password is written.
     """
+    if labels and no_labels:
+        raise click.UsageError("give --labels or --no-labels, not both")
     if output != "-" and Path(output).exists() and not force:
         raise click.ClickException(f"{output} exists; give another --output, or --force")
 
@@ -52,13 +56,20 @@ def command(
         topics={"features": features, "labels": labels},
     )
 
+    from pipeline.console import printable
     from pipeline.onboarding.draft import Draft, sample_inputs
 
     schemas = {"features": features_schema, "labels": labels_schema}
-    samples = sample_inputs(settings)
+    settings, samples = sample_inputs(settings.without_labels() if no_labels else settings)
     for role in (role for role, sample in samples.items() if not sample):
-        click.echo(f"The topic {settings.topic(role)} has no records; see --{role}.", err=True)
-    text = Draft(settings, samples, schemas).text()
+        if role == "features" or settings.has_labels:
+            click.echo(f"The topic {settings.topic(role)} has no records; see --{role}.", err=True)
+        else:
+            click.echo("With no --labels, the pipeline learns from annotators alone.", err=True)
+    text = (draft := Draft(settings, samples, schemas)).text()
+    if draft.only_class:
+        found = f"Every sampled label is {printable(draft.only_class)}"
+        click.echo(f"{found}: only one class, so labels.silence is drafted. Check it.", err=True)
     with click.open_file(output, "w", encoding="utf-8", atomic=output != "-") as file:
         file.write(text)
     if output != "-":

@@ -94,6 +94,7 @@ def _send_table(file: Path, settings: Settings, given: dict[str, Any]) -> dict[s
     timed = given["delay"][-1:].isalpha()
     delay = options.label_delay(given["delay"], milliseconds if timed else options.rows)
     reading = {name: given[name] for name in (*options.READING, "target", "id", "time", "stream")}
+    reading["classes"] = [*given["classes"], *settings.labels.declared]
     reading["delay"] = given["delay_column"]
     reading["like"] = open_table(given["like"], **reading) if given["like"] else None
     table = open_table(file, **reading)

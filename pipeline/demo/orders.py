@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from learners import Array, Features, column_of
+from learners import Array, Features, class_key, column_of
 from pipeline.tables import Chunk
 
 KINDS = {
@@ -40,13 +40,15 @@ SHOPS, CROOKED_SHOPS, CROOKED_FOR = 2000, 4, 10_000  # the last in events
 FIRST_DAY, EVENTS_A_DAY = np.datetime64("2025-01-06", "s"), 1000
 
 
-def stream(events: int, seed: int) -> Iterator[Chunk]:
+def stream(events: int, seed: int, silence: str | None = None) -> Iterator[Chunk]:
+    """A `silence` that is none of the classes is the name of the commonest."""
+    names = [silence, *CLASSES[1:]] if silence and class_key(silence) not in CLASSES else CLASSES
     random = np.random.default_rng(seed)
     for start in range(0, events, CROOKED_FOR):
         serials = np.arange(start, min(start + CROOKED_FOR, events))
         y = random.choice(len(CLASSES), len(serials), p=SHARES)
         orders = LAYOUT.encode(_orders(y, serials // EVENTS_A_DAY, random))
-        yield Chunk(orders.X, pa.array(CLASSES).take(y), named=orders.named)
+        yield Chunk(orders.X, pa.array(names).take(y), named=orders.named)
 
 
 def _orders(y: Array, days: Array, random: np.random.Generator) -> dict[str, Array]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from learners import Spellings
 from pipeline.clock import now_ms
 from pipeline.kafka import clients
 from pipeline.kafka.group import Group
@@ -70,7 +71,7 @@ class World:
         self._start = now_ms() - 30 * DAY  # it runs faster than the clock, and must stay behind
         self._truths: list[str | None] = []
         self._coming: list[tuple[int, int]] = []  # a heap of labels, as (when, of which event)
-        self._annotator = Annotator()
+        self._annotator, self._spellings = Annotator(), Spellings(settings.labels.declared)
         self._refused = Counter[str]()
         self.tally = Tally()
         self.first_refusal: str | None = None
@@ -99,11 +100,13 @@ class World:
     def _send(self, chunk: Chunk) -> None:
         numbers = np.arange(len(chunk)) + self.tally.events
         self.tally.events += len(chunk)
-        self._truths += [None] * len(chunk) if chunk.labels is None else chunk.labels.to_pylist()
+        silence = self._settings.labels.silence
+        truths = [None] * len(chunk) if chunk.labels is None else chunk.labels.to_pylist()
+        self._truths += [self._spellings.add(truth) if truth else silence for truth in truths]
         lucky = numbers[self._rng.random(len(chunk)) < self._labelled]
         delays = np.rint(self._rng.uniform(0.8, 1.2, len(lucky)) * self._delay).astype(int)
         for number, delay in zip(lucky.tolist(), delays.tolist(), strict=True):
-            if self._truths[number] is not None:
+            if self._truths[number] not in (None, silence):
                 heappush(self._coming, (number + delay, number))
         self._send_labels(until=self.tally.events)
         keys = {"id": numbers.astype(str), "timestamp": numbers + self._start}

@@ -88,7 +88,7 @@ class Checkup:
     def _topic_faults(self) -> Iterator[Finding]:
         settings, cluster = self._settings, self._cluster
         for role in ("features", "labels"):
-            if cluster.has(role):
+            if cluster.has(role) or (role == "labels" and not settings.has_labels):
                 continue
             if getattr(settings.mapping, role):
                 yield Finding("topics", "failed", cluster.absence(role), f"correct topics.{role}")
@@ -152,7 +152,7 @@ class Checkup:
             if len(good := self._decoded[role]):
                 judge = content.events if role == "features" else content.labels
                 yield from judge(self._settings, good)
-        elif role != "answers":
+        elif role == "features" or (role == "labels" and self._settings.has_labels):
             found = f"{self._settings.topic(role)} is empty"
             yield Finding(role, "warning", found, "check again once it is not")
 
@@ -163,6 +163,8 @@ class Checkup:
             yield from content.leaks(self._settings, events, labels)
 
     def _join(self) -> Iterator[Finding]:
+        if not self._settings.has_labels and "labels" not in self._decoded:
+            yield content.answers_alone(self._settings)
         if (events := self._decoded.get("features")) and (labels := self._decoded.get("labels")):
             yield content.join(self._settings, events, labels, self._saw_all)
 

@@ -15,7 +15,8 @@ from pipeline.console import printable
 from pipeline.errors import Refusal
 from pipeline.kafka.clients import Raw
 from pipeline.kafka.inspection import Cluster
-from pipeline.onboarding import columns, guesses
+from pipeline.limits import MAX_NAME_BYTES
+from pipeline.onboarding import classes, columns, guesses
 from pipeline.onboarding.dry_run import admitted, delays, window_for
 from pipeline.onboarding.survey import GLANCE, Survey
 from pipeline.records.raw import RawRecord
@@ -25,15 +26,18 @@ SECRETS = {"password", "key_password"}
 WIDTH = 80  # of a list that is written on one line
 
 
-def sample_inputs(settings: Settings) -> dict[str, list[Raw]]:
-    """A team may have no labels yet, but a topic that it names must be there."""
+def sample_inputs(settings: Settings) -> tuple[Settings, dict[str, list[Raw]]]:
+    """A topic that a team names must be there. With events and no labels, it has annotators."""
     cluster, samples = Cluster(settings), dict[str, list[Raw]](features=[], labels=[])
+    named = settings.topics.model_fields_set
+    if "features" in named and "labels" not in named and not cluster.has("labels"):
+        return sample_inputs(settings.without_labels())
     for role in samples:
         if cluster.has(role):
             samples[role] = cluster.sample_input(role).records
-        elif role in settings.topics.model_fields_set:
+        elif role in named and (role == "features" or settings.has_labels):
             raise Refusal(f"{cluster.absence(role)}; correct --{role}")
-    return samples
+    return settings, samples
 
 
 class Draft:
@@ -53,6 +57,8 @@ class Draft:
         self.mappings = {role: dict(survey.reading) for role, survey in self._surveys.items()}
         self.other_labels: list[str] = []
         self.other_ids: list[str] = []
+        self.only_class: str | None = None
+        """If the labels name no other; `text` finds it."""
         self.ignored: dict[str, str] = {}
         """Each place with the reason."""
         self._map_ids()
@@ -69,7 +75,8 @@ class Draft:
             mappings["features"] = mappings["features"] | {"ignore": list(self.ignored)}
         settings = self._drafted(mapping=mappings, topics={"format": self.format})
         decoded = [admitted(settings, r, self._samples[r]).batch for r in ("features", "labels")]
-        seen = delays(*decoded)
+        seen, names = delays(*decoded), classes.classes_of(decoded[1], base.labels.declared)
+        only = self.only_class = classes.only_class(decoded[1], names)
         templates = Environment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
         templates.filters |= {"toml": toml, "roughly": roughly, "printable": printable}
         template = files(__package__).joinpath("settings.toml.jinja").read_text(encoding="utf-8")
@@ -83,6 +90,10 @@ class Draft:
             },
             counts={role: len(sample) for role, sample in self._samples.items()},
             leaks=columns.leaks(settings, *decoded),
+            only=only,
+            silence=base.labels.silence or (only and classes.opposite(only)),
+            opening=classes.opening_for(names),
+            lag=spelled(base.join.max_label_lag),
             met=len(seen),
             delays=np.quantile(seen, [0.5, 0.99]) if len(seen) else None,
             window=spelled(max(window_for(seen) if len(seen) else 0, base.join.window)),
@@ -139,9 +150,10 @@ class Draft:
         event_places = {profile.place for profile in events.profiles} if events else set()
         mapping = self.mappings["labels"]
         found = guesses.label_of(self._surveys["labels"].profiles, mapping["id"], event_places)
-        if not found:
-            raise Refusal(f"no field in {self._base.topic('labels')} could be a label")
-        mapping["label"], *self.other_labels = found[:5]
+        if found:
+            mapping["label"], *self.other_labels = found[:5]
+        else:
+            mapping["constant"] = self._base.topic("labels")[:MAX_NAME_BYTES]
 
     def _map_features(self) -> None:
         mapping, label = self.mappings["features"], self.mappings.get("labels", {}).get("label")

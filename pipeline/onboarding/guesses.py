@@ -63,9 +63,9 @@ def time_of(profiles: Sequence[Profile]) -> dict[str, str]:
 def label_of(profiles: Sequence[Profile], taken: str, event_places: set[str]) -> list[str]:
     """The places that may hold the class, the likeliest first."""
     found = [p for p in profiles if p.place != taken and len(p.distinct) and not p.time]
+    found = [p for p in found if len(p.distinct) <= max(len(p.records) / 2, FEW_CLASSES)]
     found.sort(
         key=lambda p: (
-            len(p.distinct) > max(len(p.records) / 2, FEW_CLASSES),
             p.place.startswith(("$key", "$header")),
             not LABEL_WORDS.intersection(words_of(p.place)),
             len(p.distinct) == 1,

@@ -16,7 +16,17 @@ from pipeline.settings import Settings
 VERSION = 1
 METADATA_KEY = b"weakstream.recording"
 # What a replay needs. Brokers, servers and their secrets stay out of the file.
-KEPT_SETTINGS = {"name", "topics", "mapping", "features", "join", "learner", "queries"}
+KEPT_SETTINGS = {
+    "name",
+    "topics",
+    "mapping",
+    "features",
+    "labels",
+    "join",
+    "learner",
+    "predictions",
+    "queries",
+}
 GROUP_BYTES = 8 << 20
 ROW_OVERHEAD = 200  # bytes of Python objects, so that tiny records fill a group too
 READ_BYTES = 1 << 20

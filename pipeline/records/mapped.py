@@ -54,7 +54,11 @@ class MappedReader:
             columns["stream"] = _text(records, mapping.stream)
         if isinstance(mapping, LabelMapping):
             kind = Record.LABEL
-            columns["label"] = records.require(mapping.label, _text(records, mapping.label))
+            columns["label"] = (
+                pa.repeat(mapping.constant, len(raw))
+                if mapping.constant
+                else records.require(mapping.label, _text(records, mapping.label))
+            )
         else:
             kind = Record.FEATURE
             events = _events(records, mapping.layout)

@@ -17,9 +17,11 @@ from pipeline.stages.intake import Source
 from pipeline.stages.store import Change, Store
 
 # Of everything in the state topic. 2 adds named values to the rows that it holds. 3 adds topics'
-# ids and checkpoints' generations, pages the streams, and compresses models.
-VERSION = 3
+# ids and checkpoints' generations, pages the streams, and compresses models. 4 adds what
+# corrections, silence and each class's figures need.
+VERSION = 4
 PROGRESS, JOURNAL = "progress", "journal/"
+SECTIONS = ("labels", "join", "predictions", "queries")  # that a checkpoint holds whole
 WAY_OUT = "restore it, or start again with `weakstream reset`"
 CHANGE_BACK = "change it back, use another name, or run `weakstream reset`"
 NO_TEXT_MODEL = {"name": "not set", "weights": None}
@@ -119,9 +121,9 @@ class StageTask:
         self.store.resume(self._generation)
         if then := self.store.get_json("settings"):
             _refuse_another_model(then, _tunables(settings))
-            old = Settings.of(join=then["join"], queries=then["queries"])
+            old = Settings.of(**{name: then.get(name, {}) for name in SECTIONS})
             learner = replace(settings.learner, max_streams=then["max_streams"])
-            settings = replace(settings, join=old.join, queries=old.queries, learner=learner)
+            settings = replace(settings, **{n: getattr(old, n) for n in SECTIONS}, learner=learner)
         self.stage = self._make(self.store, settings)
 
     def take_over(self, settings: Settings) -> None:
@@ -191,7 +193,8 @@ class StageTask:
         return [*changes, (PROGRESS, progress)]
 
     def metrics(self, most: int | None = None) -> list[dict[str, Any]]:
-        return self.stage.metrics(most)
+        own = {"scores": {"name": str(self.state_partition - FIRST_LEARN_STATE)}}
+        return [metric | own.get(metric["source"], {}) for metric in self.stage.metrics(most)]
 
 
 type Task = SourceTask | StageTask
@@ -202,8 +205,7 @@ def _tunables(settings: Settings) -> dict[str, Any]:
     learner, name = settings.learner, settings.features.text_model
     return {
         "version": VERSION,
-        "join": settings.join.model_dump(),
-        "queries": settings.queries.model_dump(),
+        **{name: getattr(settings, name).model_dump() for name in SECTIONS},
         "max_streams": learner.max_streams,
         "text_model": name and {"name": name, "weights": learners.open_text_model(name).identity},
         "model": {

@@ -4,7 +4,16 @@ from pipeline.settings.connections import Registry
 from pipeline.settings.kafka import EVERY_TOPIC, Kafka
 from pipeline.settings.mappings import FeatureMapping, LabelMapping, RecordMapping
 from pipeline.settings.root import Settings
-from pipeline.settings.sections import Features, Join, Learner, Queries, Topics, Web
+from pipeline.settings.sections import (
+    Features,
+    Join,
+    Labels,
+    Learner,
+    Predictions,
+    Queries,
+    Topics,
+    Web,
+)
 from pipeline.settings.values import (
     DAY,
     HOUR,
@@ -39,7 +48,9 @@ __all__ = [
     "Join",
     "Kafka",
     "LabelMapping",
+    "Labels",
     "Learner",
+    "Predictions",
     "Queries",
     "RecordMapping",
     "Registry",

@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from pipeline.limits import MAX_FEATURES
-from pipeline.settings.values import Section
+from pipeline.settings.values import ClassName, Section, as_text
 
 if TYPE_CHECKING:
     from learners import Features
@@ -53,12 +53,8 @@ def _checked(place: str) -> str:
     return place
 
 
-def _as_text(value: object) -> object:
-    return str(value).lower() if isinstance(value, int) else value
-
-
 type Place = Annotated[str, AfterValidator(_checked)]
-type Category = Annotated[str, BeforeValidator(_as_text)]
+type Category = Annotated[str, BeforeValidator(as_text)]
 
 
 class RecordMapping(Section):
@@ -146,6 +142,8 @@ class FeatureMapping(RecordMapping):
 
 class LabelMapping(RecordMapping):
     label: Place = "label"
+    constant: ClassName | None = None
+    """In place of `label`: the class that each record stands for, as a chargeback does fraud."""
 
 
 class Mappings(Section):

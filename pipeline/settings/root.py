@@ -12,7 +12,16 @@ from pipeline.errors import Refusal
 from pipeline.settings.connections import Registry
 from pipeline.settings.kafka import Kafka
 from pipeline.settings.mappings import Mappings
-from pipeline.settings.sections import Features, Join, Learner, Queries, Topics, Web
+from pipeline.settings.sections import (
+    Features,
+    Join,
+    Labels,
+    Learner,
+    Predictions,
+    Queries,
+    Topics,
+    Web,
+)
 from pipeline.settings.values import ROLES, TopicName
 
 
@@ -27,8 +36,10 @@ class Settings(BaseSettings):
     topics: Topics = Field(default_factory=Topics)
     mapping: Mappings = Field(default_factory=Mappings)
     features: Features = Field(default_factory=Features)
+    labels: Labels = Field(default_factory=Labels)
     join: Join = Field(default_factory=Join)
     learner: Learner = Field(default_factory=Learner)
+    predictions: Predictions = Field(default_factory=Predictions)
     queries: Queries = Field(default_factory=Queries)
     web: Web = Field(default_factory=Web)
 
@@ -98,6 +109,14 @@ class Settings(BaseSettings):
         'quality-dead-letters'
         """
         return getattr(self.topics, role, None) or f"{self.name}-{role.replace('_', '-')}"
+
+    def without_labels(self) -> Self:
+        return self.changed(topics={"labels": f"{self.name}-no-labels"})
+
+    @property
+    def has_labels(self) -> bool:
+        """A pipeline that learns from answers alone keeps an empty labels topic of its own."""
+        return self.topics.labels != f"{self.name}-no-labels"
 
     @model_validator(mode="after")
     def _topics_differ(self) -> Self:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, SecretStr, model_validator
 
-from learners import KINDS, STRATEGIES, Budget
+from learners import KINDS, STRATEGIES, Budget, class_key
 from pipeline.errors import Refusal
 from pipeline.limits import MAX_FEATURES
 from pipeline.settings.values import (
@@ -13,9 +13,11 @@ from pipeline.settings.values import (
     HOUR,
     MINUTE,
     BudgetText,
+    ClassName,
     Duration,
     Port,
     Section,
+    Share,
     TopicName,
     is_loopback,
     one_of,
@@ -61,6 +63,40 @@ class Join(Section):
     """How far a producer may be behind the features without losing a join."""
 
 
+class Labels(Section):
+    silence: ClassName | None = None
+    """The class of an event whose window closes with no label."""
+    classes: list[ClassName] = Field(default_factory=list, max_length=1024)
+    """Known in advance, in the spelling to use. Others may still come."""
+
+    @property
+    def declared(self) -> list[str]:
+        """Each class that this section names, once."""
+        names: dict[str, str] = {}
+        for name in filter(None, [*self.classes, self.silence]):
+            names.setdefault(class_key(name), name)
+        return list(names.values())
+
+
+class Predictions(Section):
+    """For each class, one rule for when it is published in place of the likeliest."""
+
+    threshold: dict[ClassName, Share] = Field(default_factory=dict)
+    precision: dict[ClassName, Share] = Field(default_factory=dict)
+    share: dict[ClassName, Share] = Field(default_factory=dict)
+
+    @property
+    def rules(self) -> dict[str, tuple[str, float]]:
+        """The kind and the value of each class's rule, by the class's key."""
+        return {class_key(name): (kind, value) for kind, own in self for name, value in own.items()}
+
+    @model_validator(mode="after")
+    def _one_rule_a_class(self) -> Self:
+        if len(self.rules) < sum(len(own) for _, own in self):
+            raise ValueError("a class may have a threshold, a precision or a share, but only one")
+        return self
+
+
 class Learner(Section):
     kind: Annotated[str, one_of(KINDS)] = "parsnet"
     seed: int = Field(default=0, ge=0, lt=2**63)
@@ -79,7 +115,11 @@ class Queries(Section):
     budget: BudgetText = Budget(1, 500)
     strategy: Annotated[str, one_of(STRATEGIES)] | None = None
     """By default, the learner's own choice."""
+    opening: int = Field(default=0, ge=0, le=10**6)
+    """Queries that each model may ask at its start, beside the budget."""
     expiry: Duration = 7 * DAY
+    correction_window: Duration = DAY
+    """How long after its first answer a query takes another, which replaces it."""
     max_open: int = Field(default=20_000, ge=1)
     """For the models of one samples partition together; the oldest goes first."""
 

@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from learners import Budget
+from pipeline.limits import MAX_NAME_BYTES
 
 SECOND = 1000
 MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86400 * SECOND
@@ -71,6 +72,11 @@ def is_loopback(host: str) -> bool:
         return False
 
 
+def as_text(value: object) -> object:
+    """A whole number or a truth value, as a record's would be spelt."""
+    return str(value).lower() if isinstance(value, int) else value
+
+
 def one_of(names: Collection[str]) -> AfterValidator:
     def check(name: str) -> str:
         if name not in names:
@@ -84,6 +90,10 @@ type Duration = Annotated[int, BeforeValidator(milliseconds), PlainSerializer(sp
 type BudgetText = Annotated[
     Budget, PlainValidator(lambda text: Budget.parse(str(text))), PlainSerializer(str)
 ]
+type ClassName = Annotated[
+    str, BeforeValidator(as_text), Field(min_length=1, max_length=MAX_NAME_BYTES)
+]
+type Share = Annotated[float, Field(gt=0, lt=1)]
 type TopicName = Annotated[str, Field(pattern=r"^[a-zA-Z0-9._-]{1,220}$")]
 type Port = Annotated[int, Field(ge=0, le=65535)]
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from learners import Array, Budget
+from learners import OPENING_SLOT, Array, Budget
+from pipeline.settings import Queries
 from pipeline.simulation.metrics import NONE
 from pipeline.stages.batch import FOREVER
 
@@ -20,8 +21,9 @@ class Annotating:
 class AnswerKey:
     """Answers are due when a slot has ended, so the stages can take a whole slot in one step."""
 
-    def __init__(self, annotating: Annotating, budget: Budget, seed: int) -> None:
-        self._annotating, self._budget = annotating, budget
+    def __init__(self, annotating: Annotating, queries: Queries, seed: int) -> None:
+        self._annotating, self._budget = annotating, queries.budget
+        self._opening_end = queries.opening * OPENING_SLOT
         self._random = np.random.default_rng([seed, 2])
         self._start = self._classes_seen = 0
         self._rows = np.zeros((0, 2), np.int32)  # the chunk's truths, and the answers for them
@@ -29,7 +31,7 @@ class AnswerKey:
 
     def read(self, truth: Array, candidate: int | None) -> None:
         """Moves on to the next chunk. Of earlier rows, only the candidate can still be asked."""
-        if not self._budget.queries:
+        if not (self._budget.queries or self._opening_end):
             return
         self._held = {} if candidate is None else {candidate: self._recall(candidate)}
         self._start += len(self._rows)
@@ -40,17 +42,20 @@ class AnswerKey:
         self._rows = np.column_stack((truth, np.where(errs, other, truth)))
         self._classes_seen = int(seen[-1])
 
-    def look_up(self, rows: list[int]) -> Array:
-        """The rows' true classes, their answers, and when those are due."""
-        return np.array([(*self._recall(row), self._due(row)) for row in rows]).T
+    def look_up(self, rows: list[int], asked: int) -> Array:
+        """The rows' true classes, their answers, and when those are due if `asked` no sooner."""
+        return np.array([(*self._recall(row), self._due(max(row, asked))) for row in rows]).T
 
     def next_round(self, row: int) -> int:
         """The first row after this one that an answer may have to come before."""
-        return self._due(max(row - self._annotating.delay, 0)) if self._budget.queries else FOREVER
+        return self._due(max(row - self._annotating.delay, 0))
 
     def _recall(self, row: int) -> Array:
         known: Array = self._held[row] if row < self._start else self._rows[row - self._start]
         return known
 
     def _due(self, row: int) -> int:
-        return self._budget.slot(row)[1] + self._annotating.delay
+        end = self._budget.slot(row)[1] if self._budget.queries else FOREVER
+        if row < self._opening_end:
+            end = min(end, Budget(1, OPENING_SLOT).slot(row)[1])
+        return end + self._annotating.delay

@@ -7,10 +7,12 @@ from itertools import product
 from statistics import mean, stdev
 from typing import Any, NamedTuple
 
+from learners import class_key, near_twins
 from pipeline.console import counting
 from pipeline.settings import Settings
 from pipeline.simulation.metrics import ratio
 from pipeline.simulation.trial import Result, Watcher
+from pipeline.stages.learn.ranking import rare_class
 
 type Figures = dict[str, Any]
 
@@ -82,10 +84,23 @@ def name_of(result: Result) -> str:
 
 def summary(results: list[list[Result]]) -> Figures:
     """The first contender's figures, and under `results` those of all."""
-    every = list(map(_contender_figures, results))
     first = results[0][0]
-    about = {"windows": first.delays.caught, "refused": dict(first.refused)}
+    rare = rare_class(dict(zip(first.classes.names, first.confusion.support, strict=False)))
+    every = list(map(_contender_figures, results))
+    about = {
+        "rare_class": rare,
+        "silence": first.settings.labels.silence,
+        "near_twins": list(near_twins(first.classes.names)),
+        "unknown_classes": _unknown_classes(first),
+        "windows": first.delays.caught,
+        "refused": dict(first.refused),
+    }
     return every[0] | about | {"results": every}
+
+
+def _unknown_classes(result: Result) -> list[str]:
+    """Those that have a threshold, and never came."""
+    return sorted(result.settings.predictions.rules.keys() - map(class_key, result.classes.names))
 
 
 def _contender_figures(seeds: list[Result]) -> Figures:
@@ -108,24 +123,36 @@ def _contender_figures(seeds: list[Result]) -> Figures:
 
 
 def _figures(result: Result) -> Figures:
-    confusion = result.confusion
+    confusion, probabilities = result.confusion, result.probabilities
+    classes = confusion.by_class(result.classes.names)
+    for name, own in classes.items():
+        number = result.classes.names.index(name)
+        own["average_precision"] = probabilities.average_precision(number, confusion)
+    ranked = sorted((own for own in classes.values() if own["rows"]), key=lambda own: own["rows"])
     return {
         "rows": result.rows,
         "scored": confusion.total,
         "abstained": int(confusion.abstained.sum()),
         "labels": result.labels,
+        "doubted": result.doubted,
+        "silent": result.silent,
         "queries": result.queries,
+        "opening_queries": result.opening,
         "answers": result.answers,
         "accuracy": confusion.accuracy,
         "balanced_accuracy": confusion.balanced_accuracy,
         "kappa": confusion.kappa,
+        "average_precision": _mean(
+            [own["average_precision"] for own in (ranked[:1] if len(ranked) == 2 else ranked)]
+        ),
+        "log_loss": probabilities.log_loss,
         "stream_accuracy": result.scores.confusion.accuracy,
         "queried_accuracy": result.queried.accuracy,
         "baselines": {
             "majority": confusion.majority,
             "no_change": result.scores.no_change if result.held_out is None else None,
         },
-        "classes": confusion.by_class(result.classes.names),
+        "classes": classes,
         "rows_per_second": ratio(result.rows, result.seconds),
     }
 

@@ -12,11 +12,12 @@ from learners import leaking_columns
 from pipeline.limits import MAX_FEATURES
 from pipeline.records.mapped import event_columns
 from pipeline.settings import Settings
+from pipeline.simulation import hold_out
 from pipeline.simulation.annotator import Annotator
 from pipeline.simulation.answer_key import Annotating, AnswerKey
 from pipeline.simulation.delays import Delays
 from pipeline.simulation.labelling import MAX_DELAY, Labeller, Labelling, Pending
-from pipeline.simulation.metrics import NONE, Confusion
+from pipeline.simulation.metrics import NONE
 from pipeline.simulation.trial import Result, Trial, Watcher
 from pipeline.tables import Chunk, Table, selection
 from schemas import Record
@@ -70,7 +71,9 @@ class Simulation:
             stream.play(chunk)
         stream.end()
         if self.hold_out is not None:
-            result.held_out = self._score_held_out(stream.trial)
+            hold_out.score(stream.trial, self._held_out())
+        if isinstance(self.hold_out, Table):
+            hold_out.require_shared_class(result, self.table.path, self.hold_out.path)
         return stream.trial.finish()
 
     @cached_property
@@ -88,14 +91,10 @@ class Simulation:
         rows = selection.between(self.table, 0, self._end)
         return selection.sample(rows, self.rows or self.table.count(), seed)
 
-    def _score_held_out(self, trial: Trial) -> Confusion:
-        confusion, classes, model = Confusion(), trial.result.classes, trial.learner.model
-        own = selection.between(self.table, self._end or 0, None)
-        for chunk in self.hold_out if isinstance(self.hold_out, Table) else own:
-            truth = classes.number(chunk.labels)
-            guesses = classes.number(pa.array(model.predict(chunk.events).tolist(), pa.string()))
-            confusion.add(truth[truth != NONE], guesses[truth != NONE])
-        return confusion
+    def _held_out(self) -> Iterable[Chunk]:
+        if isinstance(self.hold_out, Table):
+            return self.hold_out
+        return selection.between(self.table, self._end or 0, None)
 
 
 class _Stream:
@@ -107,7 +106,7 @@ class _Stream:
         seed = settings.learner.seed
         self._labeller, self._pending = Labeller(labelling, seed), Pending()
         self._annotator = Annotator()
-        self._key = AnswerKey(simulation.annotating, settings.queries.budget, seed)
+        self._key = AnswerKey(simulation.annotating, settings.queries, seed)
         self._unscored = max(labelling.warm_up, labelling.batch if labelling.batch > 1 else 0)
         self._fed = 0
 
@@ -116,7 +115,7 @@ class _Stream:
         rows = np.arange(first, first + len(chunk))
         ids = pa.array(rows).cast(pa.string())
         events = Record.FEATURE.columns(id=ids, timestamp=rows, **event_columns(chunk.events))
-        truth = result.classes.number(chunk.labels)
+        truth = result.truth(chunk.labels)
         if len(result.classes.names) > (limit := result.settings.learner.max_classes):
             raise ValueError(f"there are over {limit} classes: is the target a measurement?")
         self._key.read(truth, self.trial.candidate)
@@ -140,13 +139,13 @@ class _Stream:
                 if role == "predictions":
                     predictions.append(batch)
                 else:
-                    self._ask(batch)
+                    self._ask(batch, start)
             if refused := self._result.refused:
                 raise ValueError(f"a row was refused: {next(iter(refused))}")
         return pa.concat_batches(predictions)
 
-    def _ask(self, queries: pa.RecordBatch) -> None:
-        truth, answers, due = self._key.look_up(queries["timestamp"].to_pylist())
+    def _ask(self, queries: pa.RecordBatch, start: int) -> None:
+        truth, answers, due = self._key.look_up(queries["timestamp"].to_pylist(), start)
         names = self._result.classes.names
         labels = [None if answer == NONE else names[answer] for answer in answers]
         self._annotator.ask(queries, pa.array(labels, pa.string()), due)

@@ -5,30 +5,33 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from learners import Array
+from learners import Array, class_key
+from pipeline.stages.learn.ranking import Ranking, Trade, log_loss
 
 NONE = -1  # in place of a class: an abstention, or a row with no label
 MAX_CLASSES = 1024
 CURVE_BINS = 128
+RANKING_BINS = 4096
 
 
 class Classes:
-    """Numbers class names as they appear."""
+    """Numbers classes as they appear, however each is spelt."""
 
     def __init__(self) -> None:
         self._numbers: dict[str, int] = {}
-
-    @property
-    def names(self) -> list[str]:
-        return list(self._numbers)
+        self.names: list[str] = []
 
     def number(self, labels: pa.Array) -> Array:
         coded = labels.dictionary_encode()
-        known = self._numbers
-        numbers = [known.setdefault(name, len(known)) for name in coded.dictionary.to_pylist()]
-        if len(known) > MAX_CLASSES:
-            raise ValueError(f"there are over {MAX_CLASSES} classes: is the target a measurement?")
+        numbers = list(map(self._number, coded.dictionary.to_pylist()))
         return np.array([*numbers, NONE], np.int32).take(np.asarray(coded.indices.fill_null(-1)))
+
+    def _number(self, name: str) -> int:
+        number = self._numbers.setdefault(class_key(name), len(self.names))
+        if number == MAX_CLASSES:
+            raise ValueError(f"there are over {MAX_CLASSES} classes: is the target a measurement?")
+        self.names += [name] * (number == len(self.names))
+        return number
 
 
 class Confusion:
@@ -106,6 +109,34 @@ class Confusion:
             for name, precision, recall, rows in sorted(figures)
             if rows or not np.isnan(precision)
         }
+
+
+class Probabilities:
+    """How good they are: by log loss, and by how they rank each class's rows above the rest."""
+
+    def __init__(self) -> None:
+        self._ranking, self._loss, self._rows = Ranking(RANKING_BINS), 0.0, 0
+
+    def add(self, truth: Array, counts: Array, classes: Array, shares: Array) -> None:
+        """Each row has `counts` of the classes and shares. One with none has no loss."""
+        rows = np.repeat(np.arange(len(truth)), counts)
+        scored = truth[rows] != NONE
+        rows, classes, shares = rows[scored], classes[scored], shares[scored].astype(float)
+        own = classes == truth[rows]
+        self._ranking.add(classes, shares, own)
+        of_truth = np.bincount(rows[own], shares[own], len(truth))[(truth != NONE) & (counts > 0)]
+        self._loss, self._rows = self._loss + log_loss(of_truth).sum(), self._rows + len(of_truth)
+
+    @property
+    def log_loss(self) -> float | None:
+        return ratio(self._loss, self._rows)
+
+    def average_precision(self, number: int, confusion: Confusion) -> float | None:
+        own = confusion.support[number]
+        return self._ranking.average_precision(number, own, confusion.total) if own else None
+
+    def trade(self, number: int, confusion: Confusion) -> Trade:
+        return self._ranking.trade(number, confusion.support[number], confusion.total)
 
 
 class Tally:

@@ -27,7 +27,8 @@ class Replay:
         self.rows = recording.count("features")
         if not self.rows:
             raise Refusal(f"{recording.path} holds no features")
-        self.truth = Truth(timeline.decoded(recording, settings, refuse=lambda cause: None))
+        stretches = timeline.decoded(recording, settings, refuse=lambda cause: None)
+        self.truth = Truth(stretches, settings.labels.declared)
 
     def run(self, settings: Settings, window: int | None, watcher: Watcher) -> Result:
         if window is not None:
@@ -69,11 +70,14 @@ class _Player:
 
     def take(self, records: Records) -> None:
         classes, truth = self.trial.result.classes, self._replay.truth
+        silence = self.trial.result.settings.labels.silence
         for role, batch in records:
             if role == "predictions":
-                self.trial.score(batch, classes.number(truth.of(batch)))
+                labels = truth.with_silence(batch, silence) if silence else truth.of(batch)
+                self.trial.score(batch, classes.number(labels))
                 continue
             labels = truth.of(batch, with_answers=True)
+            labels = labels.fill_null(silence) if silence else labels
             self.trial.score_queries(batch, classes.number(labels))
             if self._replay.answer_every:
                 self._annotator.ask(batch, labels, self._round)

@@ -12,7 +12,7 @@ import pyarrow as pa
 from learners import ActiveLearner, Array
 from pipeline.settings import Settings
 from pipeline.simulation.delays import Delays
-from pipeline.simulation.metrics import NONE, Classes, Confusion, Scores, Tally
+from pipeline.simulation.metrics import NONE, Classes, Confusion, Probabilities, Scores, Tally
 from pipeline.stages import batch as batches
 from pipeline.stages.learn.models import Model
 from pipeline.stages.local import LocalPipeline, Records, warm_up
@@ -33,11 +33,18 @@ class Result:
     queried: Confusion = field(default_factory=Confusion)
     """The queried rows alone. They were chosen for being hard, so they estimate nothing."""
     held_out: Confusion | None = None
+    probabilities: Probabilities = field(default_factory=Probabilities)
+    """Of the rows that `confusion` has."""
     rows: int = 0
     queries: int = 0
+    opening: int = 0
+    """Those of the queries that the opening allowance paid for."""
     answers: int = 0
     labels: int = 0
     """Labels and answers that were learned."""
+    doubted: int = 0
+    silent: int = 0
+    """Events whose window closed with no label."""
     learned: Tally = field(default_factory=Tally)
     refused: Counter[str] = field(default_factory=Counter)
     """Dead letters by their cause."""
@@ -51,6 +58,11 @@ class Result:
     def confusion(self) -> Confusion:
         """The one that the headline figures come from."""
         return self.scores.confusion if self.held_out is None else self.held_out
+
+    def truth(self, labels: pa.Array) -> Array:
+        """Each one's class number. Where silence is a class, no label says that it is that."""
+        silence = self.settings.labels.silence
+        return self.classes.number(labels.fill_null(silence) if silence else labels)
 
     def refuse(self, cause: str) -> None:
         """Causes may quote the record, so only the first few are kept apart."""
@@ -104,6 +116,11 @@ class Trial:
         return self._pipeline.learn.models.peek(next(iter(self._versions), None))
 
     @property
+    def thresholds(self) -> dict[str, list[float]]:
+        """Where the first stream's model holds them."""
+        return self._first_model.thresholds
+
+    @property
     def next_look(self) -> int:
         """How many rows may have been fed when the model's size is next wanted."""
         if not self._watcher.models:
@@ -133,6 +150,11 @@ class Trial:
             learned = np.diff(versions[own], prepend=self._versions.get(stream, versions[start]))
             result.learned.add(rows[own], learned)
             self._versions[stream] = versions[stop - 1]
+        shares = predictions["probabilities"]
+        edges = shares.offsets.to_numpy()
+        entries = shares.values[edges[0] : edges[-1]]
+        classes = result.classes.number(entries.field(0))
+        result.probabilities.add(truth, np.diff(edges), classes, entries.field(1).to_numpy())
         result.rows += len(rows)
         self._watcher.publish(predictions)
         if result.rows >= look:
@@ -147,7 +169,10 @@ class Trial:
         result, models = self.result, self._pipeline.learn.models
         for model in map(models.peek, self._versions):
             result.labels += int(model.values().get("model_labels", 0))
+            result.doubted += int(model.values().get("model_doubted", 0))
             result.answers += model.counts["queries_answered"]
+            result.opening += model.counts["queries_opening"]
+        result.silent = self._pipeline.join.metrics()[0]["values"].get("events_silent", 0)
         result.strategy = self.learner.strategy
         if self._watcher.models and hasattr(first := self.learner.model, "graph"):
             result.graph = first.graph()

@@ -2,7 +2,7 @@
 
 import json
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
@@ -15,7 +15,7 @@ from learners import Array
 from pipeline.errors import Refusal
 from pipeline.stages.packing import Parts
 
-PLAIN, NAMED = VERSIONS = 1, 2  # a batch has the second only if a row of it has named values
+PLAIN, NAMED, CORRECTING = VERSIONS = 1, 2, 3  # a batch has the lowest that can hold its rows
 PREFIX = struct.Struct("<4sII")  # magic, version, length of the header
 MAGIC = b"WSBA"
 MAX_BYTES = 800_000  # of rows in one record; the broker's default limit is 1 MB
@@ -23,9 +23,9 @@ NEVER = -(2**61)  # before every timestamp, with room for arithmetic
 FOREVER = 2**61
 MAX_AHEAD = 86_400_000  # a row stamped further ahead of the wall clock is held as if it were not
 
-# What a row is. The first three equal the learners' ops.
-EVENT, LABEL, REPEAT, ANSWER, ASKED, CLOSED = range(6)
-KIND_NAMES = ("event", "label", "repeat", "answer", "asked", "closed")
+# What a row is. The first three and the last equal the learners' ops.
+EVENT, LABEL, REPEAT, ANSWER, ASKED, CLOSED, RETRACT = range(7)
+KIND_NAMES = ("event", "label", "repeat", "answer", "asked", "closed", "retract")
 
 COLUMNS = pa.schema(
     {
@@ -56,6 +56,7 @@ class Batch:
         header += b" " * (-(PREFIX.size + len(header)) % 8)  # Arrow reads aligned data in place
         rows = _compact(self.rows).serialize() if len(self.rows) else b""
         version = NAMED if rows and Parts.of(self.rows["features"]).any_named else PLAIN
+        version = CORRECTING if rows and RETRACT in self.rows["kind"].to_numpy() else version
         return b"".join((PREFIX.pack(MAGIC, version, len(header)), header, rows))
 
     @classmethod
@@ -168,11 +169,22 @@ def distinct(column: pa.Array) -> tuple[list[Any], Array]:
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
 
 
-def hashes(column: pa.Array) -> Array:
+def hash_of(text: str | None) -> int:
+    return 0 if text is None else xxh3_64_intdigest(text.encode(), seed=1)
+
+
+def hashes(column: pa.Array, key: Callable[[str], str] = str) -> Array:
     """A 64-bit hash of each text in a column that has few different ones; 0 for null."""
     texts, codes = distinct(column)
-    hashes = [0 if text is None else xxh3_64_intdigest(text.encode(), seed=1) for text in texts]
-    return np.array(hashes, np.uint64)[codes]
+    return np.array([hash_of(text and key(text)) for text in texts], np.uint64)[codes]
+
+
+def widened(data: bytes, count: int, dtype: np.dtype[np.void]) -> Array:
+    """Stored records. Those of an earlier release lack the last fields, which become zero."""
+    if len(data) == count * dtype.itemsize:
+        return np.frombuffer(data, dtype)
+    stored = np.frombuffer(data, np.uint8).reshape(count, -1)
+    return np.pad(stored, ((0, 0), (0, dtype.itemsize - stored.shape[1]))).view(dtype).ravel()
 
 
 def groups(keys: Array) -> Iterator[tuple[int, int, int]]:

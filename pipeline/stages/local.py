@@ -31,8 +31,8 @@ class LocalPipeline:
     >>> events = [{"id": id_, "timestamp": t, "features": [0.5]} for id_, t in (("a", 1), ("b", 3))]
     >>> labels = [{"id": "a", "timestamp": 2, "label": "good"}]
     >>> inputs = {"features": Record.FEATURE.batch(events), "labels": Record.LABEL.batch(labels)}
-    >>> dict(pipeline.feed(inputs, wall=3))["predictions"]["label"].to_pylist()
-    [None, 'good']
+    >>> dict(pipeline.feed(inputs, wall=3))["predictions"]["probabilities"].to_pylist()
+    [[], [('good', 1.0)]]
     """
 
     def __init__(self, settings: Settings) -> None:

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from learners import Column, cells
+from learners import Column, Spellings, cells
 from pipeline.tables.decimals import typed
 
 
@@ -17,17 +17,19 @@ def are_numbered(classes: pa.Array) -> bool:
     return not pc.match_substring_regex(named, cells.NUMBER_LIKE).false_count
 
 
-def as_classes(column: pa.Array, numbered: bool) -> pa.Array:
-    """Class names. Among numbered classes, 1.0 is 1 and NA is no label; among names it is a class.
+def as_classes(column: pa.Array, numbered: bool, spellings: Spellings[str]) -> pa.Array:
+    """Class names, and null for no label. Numbered ones are read as numbers first.
 
-    >>> as_classes(pa.array(["-1", "+1", "1.0", "NA", ""]), numbered=True).to_pylist()
+    >>> as_classes(pa.array(["-1", "+1", "1.0", "none", ""]), True, Spellings()).to_pylist()
     ['-1', '1', '1', None, None]
     """
-    if not numbered:
-        return cells.as_categories(column)
     coded = cells.as_text(column).dictionary_encode()
-    names = cells.without_missing(cells.as_categories(coded.dictionary))
-    return pc.replace_substring_regex(names, r"^\+?(-?\d+)([.,]0+)?$", r"\1").take(coded.indices)
+    names = cells.as_categories(coded.dictionary)
+    if numbered:
+        whole = r"^\+?(-?\d+)([.,]0+)?$"
+        names = pc.replace_substring_regex(cells.without_missing(names), whole, r"\1")
+    spelt = [name and spellings.add(name) for name in names.to_pylist()]
+    return pa.array(spelt, pa.string()).take(coded.indices)
 
 
 def as_ids(column: pa.Array) -> pa.Array:

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from learners import Column, Events, Features, as_map, cells, column_of
+from learners import Column, Events, Features, Spellings, as_map, cells, column_of
 from pipeline.tables import roles
 from pipeline.tables.chunk import Chunk
 from pipeline.tables.decimals import Decimals, typed
@@ -118,6 +118,7 @@ def open_table(
     delay: str | None = None,
     ignore: Sequence[str] = (),
     categories: Sequence[str] = (),
+    classes: Sequence[str] = (),
     decimal: str | None = None,
     encoding: str = "utf-8",
     like: Table | None = None,
@@ -125,8 +126,9 @@ def open_table(
     """Opens CSV, TSV, JSON Lines (any of them compressed), Parquet or `.npz`.
 
     `target`, `id`, `time`, `stream` and `delay` name the columns that fill a chunk's other fields.
-    `categories` names columns to treat as categories even if they hold numbers. With `like`, the
-    columns are read as in that table, so that one model can take both.
+    `categories` names columns to treat as categories even if they hold numbers. `classes` are
+    known in advance, in the spelling to use. With `like`, the columns are read as in that table,
+    so that one model can take both.
     """
     path = Path(path)
     with _naming(path):
@@ -138,7 +140,8 @@ def open_table(
         fields = {}
         if target is not None:
             numbered = roles.are_numbered(head[find(target)])
-            fields["labels"] = Role(find(target), partial(roles.as_classes, numbered=numbered))
+            read = partial(roles.as_classes, numbered=numbered, spellings=Spellings(classes))
+            fields["labels"] = Role(find(target), read)
         if id is not None:
             fields["ids"] = Role(find(id), roles.as_ids)
         if stream is not None:

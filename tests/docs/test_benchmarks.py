@@ -17,6 +17,7 @@ from tests.docs.pages import BENCHMARKS
 # What a benchmark is given in place of its documented arguments, which `{}` stands for.
 SMALL = {
     "accuracy": "{} --seeds 1 --table " + " --table ".join((*PARSNET_TABLES, "privacy_cost")),
+    "asking": "{} --seeds 1 --stream orders --stream sea",
     "commands": "{} --size 0.001 --only 'evaluate CSV'",
     "evaluate_speed": "{} --rows 500 --learner parsnet",
     "events": "{} --share 0.2",

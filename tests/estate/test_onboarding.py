@@ -288,3 +288,59 @@ def test_the_stretches_of_a_sample_never_overlap_and_reach_both_ends(length, siz
     offsets = np.concatenate([inspection._stretch(span, size, part, 5) for part in range(5)])
     assert len(set(offsets)) == len(offsets) == min(length, 5 * size)
     assert not length or (offsets.min(), offsets.max()) == (span[0], span[-1])
+
+
+def orders(count=300):
+    return [{"order": f"o{n}", "amount": n % 10 * 50 + n % 7, "at": NOW + n} for n in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("more", "label", "silence"),
+    [
+        ({"verdict": "fraud"}, "fraud", "not fraud"),
+        ({"is_fraud": True}, "true", "false"),
+        ({}, "labels", "not labels"),
+    ],
+)
+def test_a_topic_of_positives_gets_silence_drafted(more, label, silence):
+    reports = [{"order": order["order"], "at": order["at"] + 9} | more for order in orders()[::9]]
+    features, labels = (
+        [Raw(json.dumps(row).encode()) for row in rows] for rows in (orders(), reports)
+    )
+    settings, text = drafted(features, labels)
+    assert settings.labels.silence == silence and "CHECK THIS" in text
+    sample = admitted(settings, "labels", labels).batch
+    assert set(sample["label"].to_pylist()) == {label}
+    assert not list(content.labels(settings, sample))
+    [finding] = content.labels(Settings.of(), sample)
+    assert finding.status == "warning" and "labels.silence" in finding.mend
+
+
+def test_check_points_out_blanks_near_twins_and_a_rule_for_no_class():
+    rows = ({"id": "a", "timestamp": NOW, "label": y} for y in ("good", "GOOD", "good.", "NaN"))
+    settings = Settings.of(predictions={"threshold": {"bad": 0.1}})
+    found = [finding.found for finding in content.labels(settings, Record.LABEL.batch(rows))]
+    assert [text.split("'")[1] for text in found] == ["NaN", "good", "bad"]
+
+
+def test_from_init_to_predictions_with_annotators_and_no_labels_topic(deploy):
+    pipeline = deploy()
+    pipeline.send_raw("features", [json.dumps(order).encode() for order in orders()])
+    words = ["--bootstrap", pipeline.broker.bootstrap, "--features", pipeline.topic("features")]
+    words += ["--name", pipeline.name, "--no-labels", "--output", pipeline.config, "--force"]
+    assert "annotators alone" in cli("init", *words).stderr
+    text = pipeline.config.read_text().replace("# opening = 200", "opening = 20")
+    pipeline.config.write_text(f"{text}[web]\nport = 0\n")
+    pipeline.settings = Settings.load(pipeline.config)
+    checked = pipeline.command("check")
+    assert checked.returncode == 0 and "warning" not in checked.stdout, checked.stdout
+
+    pipeline.start()
+    asked = pipeline.wait_for("queries", 20)
+    assert [query["strategy"] for query in asked].count("opening") == 20
+    sizes = [q | {"label": "large" if q["features"][0] > 225 else "small"} for q in asked]
+    pipeline.send("answers", sizes)
+    pipeline.wait_for("closures", 20)
+    pipeline.send_raw("features", [json.dumps(order).encode() for order in orders(310)[300:]])
+    guesses = [prediction["label"] for prediction in pipeline.wait_for("predictions", 310)]
+    assert (guesses[-10], guesses[-1]) == ("small", "large")

@@ -199,3 +199,14 @@ def test_electricity_beats_its_majority_from_a_quarter_of_late_labels(data_dir, 
     assert figures["rows"] == 45_312
     assert figures["baselines"] == pytest.approx({"majority": 0.575, "no_change": 0.853}, abs=1e-3)
     assert figures["accuracy"] > 0.74
+
+
+@pytest.mark.parametrize(("budget", "queries"), [("", 40), ("--budget 1/500", 44)])
+def test_an_opening_allowance_is_answered_and_counted_apart(blobs, evaluate, budget, queries):
+    figures = evaluate(blobs(), f"--labelled 0 --opening 40 {budget}")
+    assert (figures["opening_queries"], figures["queries"], figures["answers"]) == (
+        40,
+        queries,
+        queries,
+    )
+    assert figures["accuracy"] > 0.9

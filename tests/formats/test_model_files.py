@@ -33,7 +33,7 @@ def test_a_model_goes_on_as_it_did(archive, name, tmp_path):
     assert model.get_params() == make(random_state=0).get_params()
     figures, *expected = json.loads(archive.read(f"{name}.json"))
     added = {"tokens": 0, "trees": 0} if isinstance(model, learners.ParsNet) else {}
-    assert model.describe() == added | figures | {"bytes": ANY}
+    assert model.describe() == added | figures | {"bytes": ANY, "doubted": 0}
     for found, then in zip(future(model, features), expected, strict=True):
         np.testing.assert_allclose(found, then, atol=0.02)  # on any CPU
 

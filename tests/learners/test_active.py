@@ -30,7 +30,7 @@ def noise(n, seed=0):
 def mixed_stream(n, seed):
     """Events, late labels and repeats, with a third class that comes late."""
     random = np.random.default_rng(seed)
-    ops = random.choice(list(Op), n, p=[0.7, 0.25, 0.05])
+    ops = random.choice([Op.EVENT, Op.LABEL, Op.PREDICT], n, p=[0.7, 0.25, 0.05])
     keys = np.where(
         ops == Op.EVENT, np.arange(n), np.maximum(np.arange(n) - random.integers(30, size=n), 0)
     )

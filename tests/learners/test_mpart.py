@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 from numba import njit
+from sklearn.neighbors import KNeighborsClassifier
 
+from benchmarks.protocols import annotate
 from learners import MPART, ActiveLearner, Budget, Op
 from learners.mpart import art
 from learners.mpart.state import LABELS, MAX_EDGES, NO_NODE, PENDING, SCALARS, make_boxes
@@ -156,3 +158,13 @@ def test_the_graph_names_classes_and_leaves_unreached_nodes_blank():
 def test_bad_settings_are_named(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         MPART(**settings)
+
+
+def test_with_many_classes_its_queries_beat_random_ones_and_the_nearest_label():
+    random = np.random.default_rng(0)
+    y = random.integers(77, size=9000)
+    X = random.normal(size=(77, 32))[y] + random.normal(size=(9000, 32))
+    active = ActiveLearner(MPART(random_state=0), Budget(1, 20))
+    annotate(active, X[:8000], y[:8000])
+    nearest = KNeighborsClassifier(1).fit(X[:8000:20], y[:8000:20])
+    assert active.model.score(X[8000:], y[8000:]) > nearest.score(X[8000:], y[8000:]) + 0.05

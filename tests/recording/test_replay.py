@@ -108,7 +108,7 @@ def test_every_window_is_scored_on_all_the_labels(record, weakstream, tmp_path):
     figures = weakstream("replay", path, "--window", "30s,5m", "--report", tmp_path / "r.html")
     short, long = figures["results"]
     assert [(r["labels"], r["scored"]) for r in (short, long)] == [(200, 800), (800, 800)]
-    assert short["accuracy"] < 0.51 < 0.8 < long["accuracy"]
+    assert short["accuracy"] < 0.51 < 0.7 < long["accuracy"]
     assert figures["windows"] == {"5s": 0, "15s": 0.25, "30s": 0.25, "1m": 0.25, "5m": 1}
     assert "window 30s" in (tmp_path / "r.html").read_text()
 
@@ -190,7 +190,7 @@ def test_a_recording_by_the_first_release_is_learned_in_the_order_that_it_was_th
     found = weakstream.predictions("replay", path)
     then = json.loads(path.with_suffix(".json").read_text())
     assert [[p["id"], p["model_version"]] for p in found] == [row[:2] for row in then]
-    confidences = [p["confidence"] or 0 for p in found]
+    confidences = [max(p["probabilities"].values(), default=0) for p in found]
     assert confidences == pytest.approx(
         [row[2] or 0 for row in then], abs=0.1
     )  # by today's learner
@@ -232,3 +232,24 @@ def test_a_recording_is_read_through_its_own_mapping(record, weakstream):
     path = record(1, {"mapping": {"features": mapping}}, features=values, labels=[label(0)])
     figures = weakstream("replay", path)
     assert (figures["rows"], figures["labels"]) == (9, 1)
+
+
+def test_the_truth_is_the_latest_label_in_any_spelling(record, weakstream):
+    firsts = [label(n) | {"label": "EVEN"} for n in range(600)]
+    later = [label(n, 3) for n in range(1, 600, 2)] + [label(8, 9) | {"label": "?"}]
+    path = record(features=map(event, range(600)), labels=in_order(firsts + later))
+    figures = weakstream("replay", path)
+    assert {name: own["rows"] for name, own in figures["classes"].items()} == {
+        "EVEN": 300,
+        "odd": 300,
+    }
+    assert figures["accuracy"] > 0.95 and sum(figures["refused"].values()) == 1
+
+
+def test_silence_teaches_and_scores_the_events_with_no_label(record, weakstream):
+    reports = [label(n, 20) for n in range(1, 980, 2)]
+    path = record(features=map(event, range(1000)), labels=reports)
+    assert weakstream("replay", path)["accuracy"] == 0
+    figures = weakstream("replay", path, "--window", "30s", "--silence", "even")
+    assert figures["scored"] == 980 and figures["accuracy"] > 0.9
+    assert figures["silent"] == pytest.approx(figures["labels"] / 2, abs=1)

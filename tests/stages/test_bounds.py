@@ -75,7 +75,7 @@ def test_a_model_that_stays_idle_leaves_memory_even_if_there_is_room(monkeypatch
     assert len(rig.model().learners) == 2
     monkeypatch.setattr(cache, "IDLE_SECONDS", 0)
     assert rig.learn.checkpoint() == [] and len(rig.model().learners) == 0
-    assert [m["values"]["model_labels"] for m in rig.learn.stage.metrics()] == [2, 2]
+    assert [m["values"]["model_labels"] for m in rig.learn.stage.models.metrics(None)] == [2, 2]
     assert len(rig.model().learners) == 0  # its figures need no loading
 
 

@@ -44,14 +44,14 @@ def test_an_event_is_passed_on_without_waiting_for_its_label():
     assert join.order == [("event", "a")]
 
 
-def test_a_label_before_its_event_twice_or_with_two_values_is_learned_once():
+def test_a_label_that_comes_twice_is_learned_once_and_a_later_value_wins():
     join = rig()
     join.feed(labels=[label("early", -5, "x"), label("early", -4, "x"), label("early", -3, "y")])
     join.idle()
     join.feed([event("early", 0, [7]), event("late", 0, [8])])
     join.feed(labels=[label("late", 1, "x"), label("late", 2, "x"), label("late", 3, "y")])
     join.idle()
-    assert join.joined == [(None, "early", "x", [7]), (None, "late", "x", [8])]
+    assert join.joined == [(None, "early", "y", [7]), *((None, "late", y, [8]) for y in "xy")]
     assert (join.counts["labels_duplicate"], join.counts["labels_conflicting"]) == (2, 2)
 
 

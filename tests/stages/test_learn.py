@@ -30,13 +30,13 @@ def blobs(count, streams=(None,), seed=0, spacing=1):
     return events, labels, y
 
 
-def test_it_abstains_until_a_label_is_known_and_shows_no_class_early():
+def test_it_abstains_until_two_classes_are_known_and_shows_no_class_early():
     rig = Rig()
     events = [event(n, n * 10, [n], fields={"n": str(n)}) for n in range(3)]
     rig.feed(events, [label(0, 5, "x"), label(1, 15, "y")])
     first, second, third = rig.out["predictions"]
     assert (first["label"], first["confidence"], first["probabilities"]) == (None, None, {})
-    assert (second["label"], second["probabilities"]) == ("x", {"x": 1.0})
+    assert (second["label"], second["probabilities"]) == (None, {"x": 1.0})
     assert set(third["probabilities"]) == {"x", "y"}
     assert [p["model_version"] for p in (first, second, third)] == [0, 1, 2]
     assert third["fields"] == {"n": "2"}
@@ -121,7 +121,7 @@ def test_a_wrong_first_record_does_not_condemn_a_slow_stream():
     rig.feed([event("bad", 0, [1, 2, 3])])
     for n in range(1, 4):
         rig.feed([event(n, n * 10)], [label(n, n * 10 + 1)])
-    assert [p["label"] for p in rig.out["predictions"]] == [None, None, "yes", "yes"]
+    assert [list(p["probabilities"]) for p in rig.out["predictions"]] == [[], [], ["yes"], ["yes"]]
     assert reasons(rig)[0] == ("bad", "withdrawn")
 
 

@@ -134,7 +134,7 @@ def test_lists_and_nested_objects_become_features(saved):
     rows = ['{"v": [1, 2], "at": {"x": 3}, "class": "a"}', '{"at": {"x": 4.5}, "class": "NA"}']
     features, labels = read(saved("\n".join(rows), "t.jsonl"))
     np.testing.assert_array_equal(features, [[1, 2, 3], [np.nan, np.nan, 4.5]])
-    assert labels == ["a", "NA"]
+    assert labels == ["a", None]
 
 
 @pytest.mark.parametrize(

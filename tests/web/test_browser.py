@@ -99,3 +99,14 @@ def test_the_dashboard_names_problems_and_keeps_text_as_text(group, serve, visit
     expect(page.locator("#problems")).to_contain_text("No label joins")
     expect(page.locator("#dead-letters")).to_contain_text(MARKUP)
     assert fits(page) and not page.locator("#made").count()
+
+
+def test_the_dashboard_leads_with_a_rare_class(group, serve, visit):
+    sums = {"labels/rows": 1000, "labels/labelled/ok": 940, f"labels/labelled/{MARKUP}": 60}
+    sums |= {"labels/guessed/ok": 1000, "labels/right/ok": 940}
+    publish(group.settings, "metrics", [metric("scores", "0", **sums)])
+    page = visit(serve(dashboard(group.settings, Reporter("w"))).url, PHONE)
+    expect(page.locator("#problems")).to_contain_text("The rare class is being missed")
+    expect(page.locator("#problems + #quality td").first).to_have_text(MARKUP)
+    expect(page.locator("#quality")).to_contain_text("94.0%100.0%")
+    assert fits(page) and not page.locator("#made").count()

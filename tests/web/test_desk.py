@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 from copy import replace
@@ -133,3 +134,10 @@ def test_a_killed_desk_loses_no_query_and_repeats_none(deploy, stack):
     assert eventually(desk.turn)["open"] == 2
     assert desk.turn("b", holding=[held["key"]])["holding"] == [held["key"]]
     assert {desk.card("a")["id"], held["id"], answered["id"]} == set("abc")
+
+
+def test_an_answer_is_spelt_as_its_class_and_a_blank_is_refused(group, desk):
+    publish(group.settings, "queries", [query("q")])
+    status, text = desk.answer(card := desk.card(), "n/a")
+    assert status == 400 and "means no label" in text
+    assert json.loads(desk.answer(card, " CAT ")[1])["label"] == "cat"

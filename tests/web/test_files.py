@@ -120,3 +120,14 @@ def test_a_topic_whose_first_records_are_gone_is_read_from_what_is_left(deploy):
     [cut] = admin.delete_records([TopicPartition(pipeline.topic("queries"), 0, 1)]).values()
     cut.result()
     assert [record["id"] for record in read(pipeline.settings, "queries")] == ["kept"]
+
+
+def test_a_file_that_was_corrected_is_imported_again_in_the_classs_spelling(
+    group, queries, tmp_path
+):
+    _, plain = exported(queries, path := tmp_path / "q.csv")
+    publish(group.settings, "queries", [query("plain", asked_at=(now := now_ms()))])
+    for label in ("NA", "CAT", "Cat", "dog"):
+        save(path, [plain | {"query": json.dumps([None, "plain", now]), "label": label}])
+        assert queries("import", path).exit_code == 0
+    assert [answer["label"] for answer in read(group.settings, "answers")] == ["cat", "dog"]

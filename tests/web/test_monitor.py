@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
+from rich.console import Console
 
 from pipeline.cli import main
 from pipeline.clock import now_ms
@@ -16,6 +17,8 @@ from pipeline.stages.dead_letters import dead_letter
 from pipeline.stages.local import LocalPipeline
 from pipeline.web.monitor.dashboard import dashboard
 from pipeline.web.monitor.history import History
+from pipeline.web.monitor.prometheus import Exposition
+from pipeline.web.monitor.terminal import status
 from pipeline.web.monitor.view import view
 from schemas import Record
 from tests.support.deployment import eventually
@@ -42,7 +45,10 @@ def view_of(metrics, now):
 def test_it_says_what_became_of_the_labels(prefix, delay, outcome, problems):
     now, pipeline = now_ms(), LocalPipeline(SETTINGS)
     events = [{"id": str(n), "timestamp": now + n, "features": [n % 2]} for n in range(100)]
-    labels = [{"id": f"{prefix}{n}", "timestamp": now + n + delay, "label": "a"} for n in range(50)]
+    labels = [
+        {"id": f"{prefix}{n}", "timestamp": now + n + delay, "label": "ab"[n % 2]}
+        for n in range(50)
+    ]
     inputs = {"features": Record.FEATURE.batch(events), "labels": Record.LABEL.batch(labels)}
     pipeline.feed(inputs, now)
     pipeline.finish()
@@ -152,3 +158,75 @@ def test_a_worker_and_status_agree_on_real_kafka(deploy):
     assert (status["predictions"], len(status["workers"])) == (2, 1)
     assert "Avro" in status["dead_letters"]["recent"][0]["cause"]
     pipeline.stop(worker)
+
+
+def view_after(labels, answers=False, **sections):
+    """Every 25th of 2,000 events is fraud, and nothing sets it apart."""
+    settings, now = Settings.of(**sections), now_ms()
+    pipeline, truth = LocalPipeline(settings), lambda n: "ok" if int(n) % 25 else "fraud"
+    for start in range(0, 2000, 100):
+        keys = [{"id": str(n), "timestamp": now + n} for n in range(start, start + 100)]
+        given = [key | {"label": truth(key["id"])} for key in keys if truth(key["id"]) in labels]
+        events = Record.FEATURE.batch(key | {"features": [1.0]} for key in keys)
+        found = dict(
+            pipeline.feed({"features": events, "labels": Record.LABEL.batch(given)}, now + 9000)
+        )
+        asked = found["queries"]["id"].to_pylist() if answers else ()
+        replies = ({"id": id_, "timestamp": now, "label": truth(id_)} for id_ in asked)
+        pipeline.feed({"answers": Record.LABEL.batch(replies)}, now + 9000)
+    history = History(formats.codec(settings, "metrics"))
+    metrics = [m | {"timestamp": now} for m in [*pipeline.metrics(), metric("worker")]]
+    history.update(items(settings, "metrics", metrics), now)
+    found = view(settings, history, now)
+    found["dead_letters"]["recent"] = []
+    console = Console(width=200, record=True)
+    console.print(status(found))
+    return found, console.export_text(), Exposition("p", Reporter("w"), found).text().decode()
+
+
+def kinds(found):
+    return [problem["kind"] for problem in found["problems"]]
+
+
+def test_a_rare_class_that_is_missed_comes_before_the_accuracy_that_hides_it():
+    found, text, series = view_after({"ok", "fraud"})
+    assert found["accuracy"]["overall"] > 0.94 and kinds(found) == ["class_missed"]
+    fraud, ok = found["quality"]["classes"]
+    assert (fraud["name"], fraud["recall"], ok["name"]) == (
+        "fraud",
+        pytest.approx(0, abs=0.02),
+        "ok",
+    )
+    assert fraud["average_precision"] == pytest.approx(0.04, abs=0.03)
+    assert found["quality"]["log_loss"] == pytest.approx(0.17, abs=0.04)
+    assert text.index("fraud: precision") < text.index("Log loss") < text.index("Accuracy")
+    assert 'weakstream_class_recall_ratio{class="ok",pipeline="p"} 0.9' in series
+    assert 'weakstream_quality_basis{basis="labels",pipeline="p"} 1.0' in series
+
+
+def test_labels_of_one_class_give_a_warning_and_no_accuracy():
+    found, text, series = view_after({"fraud"})
+    assert kinds(found) == ["one_class"] and found["accuracy"]["rolling"] is None
+    assert "labels.silence" in text and "rest only on events labelled 'fraud'" in text
+    assert "weakstream_accuracy_ratio{" not in series
+
+
+def test_figures_say_when_they_rest_on_queried_events():
+    found, text, _ = view_after((), answers=True, queries={"budget": "1/10", "opening": 30})
+    assert found["quality"]["rests_on"] == "answers" and "only on queried events" in text
+    assert found["queries"]["opening"] == 30 and 0.95 < found["queries"]["budget_spent"] <= 1
+
+
+def test_with_silence_the_figures_rest_on_all_events():
+    join = {"window": "10ms", "grace": "0s", "max_label_lag": "0s"}
+    found, text, _ = view_after({"fraud"}, labels={"silence": "ok"}, join=join)
+    assert found["quality"]["rests_on"] == "labels" and "one_class" not in kinds(found)
+    assert "1,907 events taught as ok" in text
+
+
+def test_a_stuck_labeller_and_near_twins_are_named():
+    now = now_ms()
+    sums = {"labels/rows": 9, "labels/labelled/good": 5, "labels/labelled/good.": 4}
+    metrics = [metric("learn", at=now - 30_000), metric("learn", at=now, model_doubted=30)]
+    found = view_of([*metrics, metric("scores", "0", at=now, **sums), metric("worker")], now)
+    assert kinds(found) == ["labeller_stuck", "near_twins"]

@@ -13,6 +13,7 @@ _CLASSES = {
     "clusters": "clusters:Clusters",
     "tokens": "tokens:Regression",
     "trees": "trees:Trees",  # after the tokens, whose evidence they use
+    "words": "words:Words",
 }
 
 MEMBERS: dict[str, type[Member]] = {

@@ -71,6 +71,10 @@ class Clusters(_Clusters, Member):
             )
             _follow(self, lesson.x, may_lead, logits)
 
+    def unlearn(self, context: Context, lesson: Lesson) -> None:
+        """Its means follow the last few labels, so it only waits until they have earned trust."""
+        self.tally[0].trusted = self.tally[0].alone = False
+
     def maintain(self, context: Context) -> None:
         if paused_for(context, RESCALED):
             _reframe(self, context.scaler, context.clock[0].classes)

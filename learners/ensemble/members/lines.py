@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 
 from learners.ensemble.context import RECODED, Context, Spec, paused_for, scale
-from learners.ensemble.member import LONGEST_GAP, Lesson, Member
+from learners.ensemble.member import LONGEST_GAP, Lesson, Member, bounded
 from learners.kernels.arrays import Floats, floats
 from learners.kernels.compiler import kernel
 from learners.kernels.vectors import add_scaled, clear, dot, loosen, softmax
@@ -51,6 +51,9 @@ class Line(_Line, Member):
             gap = min(lesson.gap, LONGEST_GAP)
             loosen(self.covariance, gap * self.prior * self.drift, self.prior)
             _correct(self, context, lesson.x, lesson.label, lesson.weight)
+
+    def unlearn(self, context: Context, lesson: Lesson) -> None:
+        _correct(self, context, lesson.x, lesson.label, lesson.weight)
 
     def maintain(self, context: Context) -> None:
         memory, x = context.memory, context.scratch.x[0]
@@ -99,13 +102,14 @@ def _correct(line: Line, context: Context, x: Floats, label: int, weight: float)
     u, p = context.scratch.work[0], context.scratch.work[1, :classes]
     _score(line, x, p)
     softmax(p, classes)
+    weight = bounded(weight, p[label])
     curvature = max(1 - dot(p, p, classes), 0.05)
     for j in range(inputs):
         u[j] = dot(covariance[j], x, inputs)
-    damping = weight / (1 + weight * curvature * max(dot(u, x, inputs), 0.0))
+    damping = weight / (1 + abs(weight) * curvature * max(dot(u, x, inputs), 0.0))
     for c in range(classes):
         add_scaled(line.weights[c], damping * ((c == label) - p[c]), u, inputs)
-    for j in range(inputs):
+    for j in range(inputs if weight > 0 else 0):
         add_scaled(covariance[j], -curvature * damping * u[j], u, inputs)
 
 

@@ -15,6 +15,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 from learners import Array
 from pipeline.simulation.metrics import CURVE_BINS
 from pipeline.simulation.trial import Result
+from pipeline.stages.learn.ranking import Trade
 
 STYLE: Any = {
     "svg.fonttype": "none",  # the browser has fonts for every script
@@ -55,6 +56,15 @@ def accuracy_by_labels(results: list[list[Result]]) -> str:
         for index, seeds in enumerate(results):
             _, labels, right, scored = _curve(seeds)
             axes.plot(labels, right.cumsum() / scored.cumsum(), **_pen(index, len(labels)))
+    return svg.getvalue()
+
+
+def precision_by_recall(trades: list[Trade]) -> str:
+    with _chart("Recall", "Precision", percent=True) as (axes, svg):
+        for index, trade in enumerate(trades):
+            axes.step(trade.recall, trade.precision, **_pen(index, len(trade.recall)))
+        axes.set(xlim=(0, 1), ylim=(0, 1.02), xticks=np.linspace(0, 1, 6))
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
     return svg.getvalue()
 
 

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
+import pyarrow as pa
 from markupsafe import Markup
 
+from learners import class_key
 from pipeline.simulation.comparison import Figures, name_of
 from pipeline.simulation.reports import charts, display
 from pipeline.simulation.trial import Result
@@ -32,6 +34,8 @@ def render(source: str, about: str, results: list[list[Result]], summary: Figure
         source=source,
         about=about,
         overview=display.overview(summary),
+        heading=display.heading(summary),
+        trades=[_trade(results, name) for name in _traded(results[0][0], summary)],
         notes=display.notes(summary),
         pens=[(charts.colour(i), charts.dashes(i)) for i in range(len(results))],
         charts=_charts(results),
@@ -63,6 +67,28 @@ def _charts(results: list[list[Result]]) -> list[Chart]:
             svg = charts.size_over_time(results, figure, label)
             drawn.append((title, "The first seed's model of the first stream.", svg))
     return [Chart(title, caption, _inline(svg)) for title, caption, svg in drawn]
+
+
+def _traded(result: Result, summary: Figures) -> list[str]:
+    """The classes whose trade is shown: the rare one, or the rarer of two, and any with a rule."""
+    rows = {name: own["rows"] for name, own in summary["classes"].items() if own["rows"]}
+    first = min(rows, key=rows.__getitem__) if len(rows) == 2 else summary["rare_class"]
+    rules = result.settings.predictions.rules
+    return [name for name in rows if name == first or class_key(name) in rules]
+
+
+def _trade(results: list[list[Result]], name: str) -> dict[str, Any]:
+    """In each contender's first seed, unless that scored no row of the class."""
+    trades = {}
+    for first, *_ in results:
+        number = first.classes.number(pa.array([name]))[0]
+        if first.confusion.support[number : number + 1].any():
+            trades[name_of(first)] = first.probabilities.trade(number, first.confusion)
+    return {
+        "name": name,
+        "chart": _inline(charts.precision_by_recall(list(trades.values()))),
+        "tables": {contender: display.thresholds(trade) for contender, trade in trades.items()},
+    }
 
 
 def _details(result: Result, figures: Figures) -> dict[str, Any]:

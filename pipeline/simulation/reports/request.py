@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from copy import replace
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
@@ -23,6 +24,11 @@ class Request:
     learners: list[str]
     budgets: list[str]
     strategies: list[str]
+    opening: int | None
+    silence: str | None
+    threshold: dict[str, float]
+    precision: dict[str, float]
+    share: dict[str, float]
     seed: int | None
     seeds: int
     report: Path | None
@@ -37,11 +43,23 @@ class Request:
         first = base.learner.seed if self.seed is None else self.seed
         seeds = range(first, first + self.seeds)
         found = Choices(self.learners, self.strategies, self.budgets, windows, seeds).contenders(
-            base
+            self._over(base)
         )
         if self.predictions and len(found) * self.seeds > 1:
             raise Refusal("--predictions takes one learner, budget, strategy, window and seed")
         return found
+
+    def _over(self, base: Settings) -> Settings:
+        """With --silence no producer is waited for, since a file holds all of its labels."""
+        rules = {"threshold": self.threshold, "precision": self.precision, "share": self.share}
+        if any(rules.values()):
+            base = replace(base, predictions=Settings.of(predictions=rules).predictions)
+        if self.silence is not None:
+            labels = Settings.of(labels=dict(base.labels) | {"silence": self.silence}).labels
+            base = replace(base, labels=labels, join=replace(base.join, max_label_lag=0))
+        if self.opening is not None:
+            base = replace(base, queries=replace(base.queries, opening=self.opening))
+        return base
 
     def carry_out(
         self,

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from learners import Array
-from pipeline.stages.batch import groups
+from pipeline.stages.batch import groups, widened
 from pipeline.stages.packing import offsets_and_bytes
 from pipeline.stages.store import Store
 
@@ -21,7 +21,7 @@ class Ledger:
         self._store, self._entry = store, entry
         self.end: int = store.get_json("ledger", 0)
         """The number of the next entry."""
-        self._tail = np.frombuffer(store.get("ledger/tail") or b"", entry)
+        self._tail = widened(store.get("ledger/tail") or b"", self.end % PAGE, entry)
         self._tail_payloads = _unpack(store.get("ledger/tail-payloads") or _pack(_NO_PAYLOADS))
         numbers = sorted(int(name.split("/")[1]) for name in store.names("entries/"))
         pages = [(number, self._entries(number)["since"].max()) for number in numbers]
@@ -57,7 +57,9 @@ class Ledger:
 
     def holds(self, numbers: Array) -> Array:
         """Whether each of these entries is still held."""
-        return np.isin(numbers // PAGE, np.append(self._pages["number"], self.end // PAGE))
+        pages, wanted = np.append(self._pages["number"], self.end // PAGE), numbers // PAGE
+        found: Array = pages.take(pages.searchsorted(wanted), mode="clip") == wanted
+        return found
 
     def entries(self, numbers: Array) -> tuple[Array, Array]:
         """Of these ascending numbers, those that are still held, and their entries."""
@@ -86,6 +88,11 @@ class Ledger:
         for page in [*self._pages["number"].tolist(), self.end // PAGE]:
             yield page * PAGE, self._entries(page)
 
+    def pages(self, start: int) -> Iterator[tuple[int, Array]]:
+        """The same, from the page that holds this number."""
+        for page in range(start // PAGE, self.end // PAGE + 1):
+            yield page * PAGE, self._entries(page)
+
     def checkpoint(self) -> None:
         if self._store.get_json("ledger") != self.end:
             self._store.put_json("ledger", self.end)
@@ -95,7 +102,8 @@ class Ledger:
     def _entries(self, page: int) -> Array:
         if page == self.end // PAGE:
             return self._tail
-        return np.frombuffer(self._store.get(f"entries/{page}") or b"", self._entry)
+        data = self._store.get(f"entries/{page}") or b""
+        return widened(data, PAGE * bool(data), self._entry)
 
 
 # A page of payloads is PAGE + 1 offsets from the page's start, -1 where unused, then the bytes.

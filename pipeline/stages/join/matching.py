@@ -1,13 +1,15 @@
 """The join's rules, compiled: what an event or a label means, given what came before it.
 
-One hash index leads to three kinds of entry: an identity's event, under its key; the label that
-waits for it, under `key ^ WAITS`; and the latest event of any stream with an id, under
-`alias ^ ANY_STREAM`, for labels that name no stream.
+One hash index leads to four kinds of entry: an identity's event, under its key; the label that
+waits for it, under `key ^ WAITS`; the latest event of any stream with an id, under
+`alias ^ ANY_STREAM`, for labels that name no stream; and a deferred event that has been labelled,
+under its `serial_key`, since its id may be used again before its window has closed.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from learners import Array, Record, compiler
 from pipeline.stages.batch import NEVER
@@ -19,7 +21,7 @@ kernel = compiler(_nrt=False)
 WAITING_EVENT, WAITING_LABEL, LEARNED, REOPENED = range(4)
 
 # What became of an item.
-HELD, PAIRED, REPEATED, JOINED, EARLY, LATE, DUPLICATE, CONFLICT, AMBIGUOUS = range(9)
+HELD, PAIRED, REPEATED, JOINED, EARLY, LATE, DUPLICATE, CONFLICT, CORRECTED, AMBIGUOUS = range(10)
 
 ENTRY = np.dtype(
     [
@@ -30,10 +32,12 @@ ENTRY = np.dtype(
         ("since", "<i8"),  # expiry counts from here: its time, or the join's if it came late
         ("serial", "<i8"),
         ("stream", "<i4"),
-        ("label", "<u4"),  # a hash, to tell a conflict from a duplicate
+        ("label", "<u4"),  # a hash of the class, or 0
         ("state", "u1"),
         ("aliased", "?"),  # whether it became the latest event with its id
         ("took", "u1"),  # which waiting label an event used up, if any
+        ("labelled", "<i8"),  # an event: its label's time, as a `stamp`
+        ("deferred", "?"),  # whether it is taught only when its window closes
     ]
 )
 SLOT = np.dtype([("key", "<u8"), ("next", "<i8")])  # next: the entry's number + 1, or 0 if free
@@ -51,12 +55,14 @@ class Work(NamedTuple):
     older: int
     window: int
     expired_before: int
+    corrects: bool
+    """If not, the first label stands, as it did before state format 4."""
 
 
 class Decisions(NamedTuple):
     outcome: Array
     partner: Array
-    """For PAIRED and JOINED items, the position in `Work` of the entry that they met."""
+    """For PAIRED, JOINED and CORRECTED items, the position in `Work` of the entry that they met."""
     made: Array
     """The position in `Work` of the entry that each item made, or ABSENT."""
 
@@ -89,6 +95,17 @@ def keys_to_read(items: Array) -> Array:
     return np.concatenate((keys, keys ^ WAITS, *by_id))
 
 
+@register_jitable
+def serial_key(serial: Any) -> Any:
+    return (serial + 1) * -0x61C8864680B583EB  # Fibonacci hashing
+
+
+@register_jitable
+def stamp(time: Any) -> Any:
+    """A time that sorts after 0, which is what a label that an earlier release stored has."""
+    return time - NEVER
+
+
 @kernel
 def _point(index: Array, key: np.uint64, number: int) -> int:
     slot = index[_slot(index, key)]
@@ -110,6 +127,8 @@ def _enter(index: Array, entry: Record, number: int) -> int:
         slot = index[_slot(index, _waiting_key(entry, entry["took"]))]
         slot["next"] = number + 1 if slot["next"] else 0
     used = _point(index, entry["key"], number)
+    if entry["deferred"] and entry["serial"] != number:
+        used += _point(index, np.uint64(serial_key(entry["serial"])), number)
     return used + _point(index, entry["alias"] ^ ANY_STREAM, number) if entry["aliased"] else used
 
 
@@ -161,7 +180,7 @@ def _meet_event(work: Work, event: Record) -> tuple[int, int]:
     is_new = event["state"] != REOPENED
     if is_new and own >= 0 and time - work.entries[own]["time"] <= work.window:
         return REPEATED, ABSENT
-    event["state"], event["rival"] = WAITING_EVENT, NEVER
+    event["state"], event["rival"] = LEARNED if event["label"] else WAITING_EVENT, NEVER
     event["aliased"] = event["alias"] != event["key"]
     latest = _current(work, event["alias"] ^ ANY_STREAM) if event["aliased"] else ABSENT
     if latest >= 0:
@@ -179,6 +198,7 @@ def _meet_event(work: Work, event: Record) -> tuple[int, int]:
             if label["rival"] > time:
                 break  # `Window.wake` has put it back in the queue, to come in its turn
             event["state"], event["label"] = LEARNED, label["label"]
+            event["labelled"] = stamp(label["time"])
             return PAIRED, at
     return HELD, ABSENT
 
@@ -197,7 +217,15 @@ def _meet_label(work: Work, label: Record) -> tuple[int, int]:
         return _wait(work, label, EARLY if at == ABSENT and streamed == ABSENT else LATE), ABSENT
     if work.entries[at]["state"] == WAITING_EVENT:
         return JOINED, at
-    return (DUPLICATE if work.entries[at]["label"] == label["label"] else CONFLICT), at
+    return _again(work, work.entries[at], label, stamp(time) - work.entries[at]["labelled"]), at
+
+
+@kernel
+def _again(work: Work, first: Record, label: Record, later_by: int) -> int:
+    """The later of two labels wins; if they have one time, the one that came later."""
+    if first["label"] == label["label"]:
+        return DUPLICATE
+    return CORRECTED if work.corrects and later_by >= 0 else CONFLICT
 
 
 @kernel
@@ -208,10 +236,11 @@ def _wait(work: Work, label: Record, outcome: int) -> int:
         return outcome
     # A copy takes the first one's place, and waits from the earlier time to the later.
     first = work.entries[at]
+    outcome = _again(work, first, label, label["time"] - first["time"])
     label["rival"] = min(label["rival"], first["rival"])
     label["time"] = max(label["time"], first["time"])
     label["since"] = max(label["since"], first["since"])
-    return DUPLICATE if first["label"] == label["label"] else CONFLICT
+    return outcome
 
 
 @kernel
@@ -229,9 +258,12 @@ def match(work: Work, items: Array, decisions: Decisions) -> int:
         else:
             outcome, met = _meet_label(work, entry)
             keep = outcome not in (AMBIGUOUS, CONFLICT) and met == ABSENT
-            if outcome == JOINED:
+            renews = outcome == DUPLICATE and met >= 0 and work.corrects
+            renews = renews and stamp(entry["time"]) > work.entries[met]["labelled"]
+            if met >= 0 and (outcome in (JOINED, CORRECTED) or renews):
                 work.entries[end] = work.entries[met]
                 entry["state"], entry["label"] = LEARNED, items[i]["label"]
+                entry["labelled"] = stamp(items[i]["time"])
                 entry["aliased"] = _current(work, entry["alias"] ^ ANY_STREAM) == met
                 entry["took"], keep = NO_LABEL, True
         decisions.outcome[i], decisions.partner[i] = outcome, met

@@ -15,12 +15,24 @@ from pipeline.records import formats
 from pipeline.settings import SECOND, Settings
 from pipeline.stages import batch as batches
 from pipeline.stages import packing
-from pipeline.stages.batch import ANSWER, ASKED, CLOSED, EVENT, FOREVER, LABEL, NEVER, Batch, Output
+from pipeline.stages.batch import (
+    ANSWER,
+    ASKED,
+    CLOSED,
+    EVENT,
+    FOREVER,
+    LABEL,
+    NEVER,
+    RETRACT,
+    Batch,
+    Output,
+)
 from pipeline.stages.dead_letters import dead_letter
 from pipeline.stages.intake import KINDS
 from pipeline.stages.join import matching
 from pipeline.stages.join.clock import Clock, EarlierClock
 from pipeline.stages.join.sequencer import Sequencer
+from pipeline.stages.join.silence import Silence
 from pipeline.stages.join.streams import Streams
 from pipeline.stages.join.window import Window
 from pipeline.stages.store import Store
@@ -38,6 +50,7 @@ COUNTED = {
     matching.LATE: "labels_late",
     matching.DUPLICATE: "labels_duplicate",
     matching.CONFLICT: "labels_conflicting",
+    matching.CORRECTED: "labels_corrected",
 }
 
 
@@ -54,25 +67,31 @@ class Join:
         self._clock = (EarlierClock if is_earlier else Clock)(**clock)
         self._sequencer = Sequencer(store)
         self._streams = Streams(store, settings, partitions)
-        self._window = Window(store, settings.join.window, settings.join.grace)
+        defers = settings.labels.silence is not None
+        self._window = Window(store, settings.join.window, settings.join.grace, defers)
+        self._window.corrects = self._streams.spells = store.get_json("corrects", not clock)
+        self._silence = Silence(store, settings, self._window, self._streams)
         self._asked: dict[str, list[str | None]] = store.get_json("asked", {})
-        """The streams that have an open query for each id."""
+        """The streams that take an answer for each id."""
         self._next_tick: int = store.get_json("tick", NEVER)
         self._counts = Counter[str](store.get_json("counts", {}))
         self._dead_letters: list[dict[str, Any]] = []
 
     def process(self, batch: Batch, journal: Sequence[Any] | None = None) -> Output:
         clock, window, output = self._clock, self._window, Output()
-        kinds = batch.rows["kind"].to_numpy()
+        rows = self._refuse(batch.rows, self._streams.blanks(batch.rows["label"]))
+        kinds = rows["kind"].to_numpy()
         clock.hear(batch.header, has_events=EVENT in kinds)
-        header = {"wall": clock.wall, "time": window.time, "expired_before": window.expired_before}
+        header = {"wall": clock.wall, "time": window.time, "expired_before": window.settled_before}
 
-        answers = self._route_answers(batches.select(batch.rows, kinds >= ANSWER))
-        samples = batches.concat([answers, self._match(self._sequence(batch.rows, kinds))])
-        output.samples = self._deal(samples, header)
+        answers = self._route_answers(batches.select(rows, kinds >= ANSWER))
+        samples = batches.concat([answers, self._match(self._sequence(rows, kinds))])
         passed = clock.passed(self._settings.join.max_label_lag)
         window.advance(min(passed, self._sequencer.earliest))
-        if self._sequencer.more:
+        samples, silent = self._silence.settle(samples, self._widest)
+        self._counts["events_silent"] += silent
+        output.samples = self._deal(samples, header)
+        if self._sequencer.more or window.has_closed:
             output.arrivals.append(Batch())  # a nudge, to release the rest in a step of its own
         if self._dead_letters:
             output.records.append(("dead_letters", Record.DEAD_LETTER.batch(self._dead_letters)))
@@ -80,8 +99,10 @@ class Join:
         return output
 
     def checkpoint(self) -> None:
-        for part in (self._sequencer, self._streams, self._window):
+        for part in (self._sequencer, self._streams, self._window, self._silence):
             part.checkpoint()
+        self._window.corrects = self._streams.spells = True
+        self._store.put_json("corrects", True)
         self._clock = Clock(**vars(self._clock))
         self._store.put_json("clock", vars(self._clock))
         self._store.put_json("widest", self._widest)
@@ -123,29 +144,47 @@ class Join:
         outcomes, samples, events = self._window.match(rows, numbers, self._clock.wall)
         tally = np.bincount(outcomes, minlength=matching.AMBIGUOUS + 1).tolist()
         self._counts.update({name: tally[outcome] for outcome, name in COUNTED.items()})
+        self._counts["labels_conflicting"] += tally[matching.CORRECTED]
         ambiguous = np.flatnonzero(outcomes == matching.AMBIGUOUS).tolist()
         self._refuse(rows, dict.fromkeys(ambiguous, SEVERAL))
-        if not tally[matching.JOINED] + tally[matching.PAIRED]:
+        if not tally[matching.JOINED] + tally[matching.PAIRED] + tally[matching.CORRECTED]:
             return samples
+        return self._teach(samples, events, rows.filter(outcomes == matching.CONFLICT))
 
+    def _teach(
+        self, samples: pa.RecordBatch, events: Array, losers: pa.RecordBatch
+    ) -> pa.RecordBatch:
+        """The samples less the labels that are refused or deferred, with retractions added."""
         numbers = np.ascontiguousarray(events["stream"])
         samples = batches.replace(samples, stream=self._streams.names(numbers))
-        refused = self._streams.admit_labels(samples, numbers)
+        samples, refused = self._streams.admit_labels(samples, numbers)
         if indexes := list(refused):
-            self._window.reopen(samples.take(indexes), events.take(indexes))
-            losers = rows.filter(outcomes == matching.CONFLICT)  # to a label that does not count
-            self._sequencer.push(
-                losers.filter(pc.is_in(losers["id"], samples["id"].take(indexes))), LABEL
-            )
-        joined = samples["kind"].to_numpy() == LABEL
-        joined[indexes] = False
-        delays = (samples["timestamp"].to_numpy() - events["time"])[joined]
+            corrections = int(np.count_nonzero(events["label"][indexes]))
+            self._counts.subtract(["labels_conflicting", "labels_corrected"] * corrections)
+            self._window.undo(samples, events, refused)
+            to_refused = pc.is_in(losers["id"], samples["id"].take(indexes))
+            self._sequencer.push(losers.filter(to_refused), LABEL)
+            samples, events = self._refuse(samples, refused), np.delete(events, indexes)
+
+        is_label = samples["kind"].to_numpy() == LABEL
+        corrects = is_label & (events["label"] != 0)
+        delays = (samples["timestamp"].to_numpy() - events["time"])[is_label & ~corrects]
         near_edge = int((delays > NEAR_EDGE * self._settings.join.window).sum())
         self._counts.update(labels_joined=len(delays), labels_near_edge=near_edge)
-        return self._refuse(samples, refused)
+        wanted = ~(is_label & events["deferred"])
+        if not len(at := np.flatnonzero(corrects & wanted)):
+            return batches.select(samples, wanted)
+
+        before = self._streams.classes(events["stream"][at], events["label"][at])
+        kinds = np.full(len(at), RETRACT, np.uint8)
+        retractions = batches.replace(samples.take(at), kind=kinds, label=before)
+        differs = pc.not_equal(before, samples["label"].take(at)).fill_null(False)
+        wanted[at] = differs.to_numpy(zero_copy_only=False)
+        merged = batches.concat([retractions.filter(differs), samples.filter(wanted)])
+        return batches.sort_by(merged, np.append(at[wanted[at]], np.flatnonzero(wanted)))
 
     def _route_answers(self, rows: pa.RecordBatch) -> pa.RecordBatch:
-        """Notes which queries are open, and returns the answers to them, each with its stream."""
+        """Notes which queries take answers, and returns their answers, each with its stream."""
         if not len(rows):
             return rows
         answers = []
@@ -167,7 +206,7 @@ class Join:
         if not len(rows := batches.rows_of(answers)):
             return rows
         numbers = self._streams.numbers(rows["stream"])
-        return self._refuse(rows, self._streams.admit_labels(rows, numbers))
+        return self._refuse(*self._streams.admit_labels(rows, numbers))
 
     def _deal(self, samples: pa.RecordBatch, header: dict[str, Any]) -> list[tuple[int, Batch]]:
         """Sends samples to their streams' partitions, and now and then the time to all of them."""

@@ -6,7 +6,7 @@ from operator import attrgetter
 import numpy as np
 import pyarrow as pa
 
-from learners import Array
+from learners import Array, Spellings, class_key, is_blank
 from pipeline.errors import Refusal
 from pipeline.settings import Settings
 from pipeline.stages import batch as batches
@@ -14,6 +14,7 @@ from pipeline.stages import initial_model
 from pipeline.stages.batch import LABEL, NEVER
 from pipeline.stages.store import Store
 
+HASH_BITS = 2**32 - 1
 VOTERS = 100  # rows that settle a stream's width
 PAGE = 256  # streams that are stored together
 TIME_STEPS = 16  # in an event's wait; a finer `busy_until` would change every page at every batch
@@ -35,6 +36,14 @@ class Stream:
     @property
     def probabilities_bytes(self) -> int:
         return sum(len(name.encode()) + ENTRY_BYTES for name in self.classes)
+
+    def class_of(self, hashed: int) -> str | None:
+        """An earlier release hashed a class as it is spelt, and not by its key."""
+        for spell in (class_key, str) if hashed else ():
+            for name in self.classes:
+                if batches.hash_of(spell(name)) & HASH_BITS == hashed:
+                    return name
+        return None
 
     def vote(self, width: int) -> None:
         """The commonest width leads. A tie goes to the later row, so a bad first row loses."""
@@ -67,6 +76,13 @@ class Streams:
         self._numbers = {stream.name: number for number, stream in enumerate(self._all)}
         self._names = pa.array([], pa.string())
         self._width, self._classes = initial_model.given(settings)
+        self._declared = settings.labels.declared
+        spellings = Spellings(self._classes)
+        self._classes += [name for name in self._declared if spellings.find(name) is None]
+        known = {name for stream in self._all for name in stream.classes}.union(self._classes)
+        self._blank_classes = {class_key(name) for name in known if is_blank(name)}
+        self.spells = True
+        """If not, each label is a class as it comes, as it was before state format 4."""
         first = Stream(None, 0, 0, self._classes)
         self.probabilities_bytes = max(1, *(s.probabilities_bytes for s in (first, *self._all)))
         """The most that any model's probabilities add to a prediction."""
@@ -116,8 +132,27 @@ class Streams:
             for i in np.flatnonzero(widths != expected).tolist()
         }
 
-    def admit_labels(self, samples: pa.RecordBatch, numbers: Array) -> dict[int, str]:
-        """Checks the samples that have a label, given each sample's stream."""
+    def classes(self, numbers: Array, hashes: Array) -> pa.Array:
+        """The class that each hash stands for in each of these streams, or null."""
+        pairs, inverse = np.unique(numbers.astype(np.int64) << 32 | hashes, return_inverse=True)
+        found = (self._all[pair >> 32].class_of(pair & HASH_BITS) for pair in pairs.tolist())
+        return pa.array(found, pa.string()).take(inverse)
+
+    def blanks(self, labels: pa.Array) -> dict[int, str]:
+        """The labels that say that there is none, unless a class is spelt so."""
+        names, codes = batches.distinct(labels if self.spells else labels[:0])
+        causes = {
+            code: f"the label {name!r} means no label; if it is a class, list it in labels.classes"
+            for code, name in enumerate(names)
+            if name and is_blank(name) and class_key(name) not in self._blank_classes
+        }
+        rows = np.flatnonzero(np.isin(codes, list(causes))).tolist() if causes else ()
+        return {row: causes[codes[row]] for row in rows}
+
+    def admit_labels(
+        self, samples: pa.RecordBatch, numbers: Array
+    ) -> tuple[pa.RecordBatch, dict[int, str]]:
+        """Checks the samples that have a label, given their streams, and spells it as its class."""
         labels, codes = batches.distinct(samples["label"])
         labelled = np.flatnonzero(samples["label"].is_valid().to_numpy(zero_copy_only=False))
         pairs = numbers[labelled].astype(np.int64) * len(labels) + codes[labelled]
@@ -130,9 +165,12 @@ class Streams:
         for i in labelled[is_label & (widths != expected[inverse])].tolist():
             refused[i] = "its event has the wrong number of features"
 
-        too_many = []
+        too_many, respelt = [], {}
         for pair in known[first.argsort()].tolist():
             stream, label = self._all[number := pair // len(labels)], labels[pair % len(labels)]
+            if label not in stream.classes and self.spells:
+                found = Spellings([*stream.classes, *self._declared]).find(label)
+                label = respelt[pair] = found or label
             if label not in stream.classes:
                 if len(stream.classes) < limit:
                     stream.classes.append(label)
@@ -144,7 +182,12 @@ class Streams:
         if too_many:
             cause = f"a new class is over the limit of {limit} (learner.max_classes)"
             refused |= dict.fromkeys(labelled[np.isin(pairs, too_many)].tolist(), cause)
-        return refused
+        if respelt:
+            codes, spelt = codes.copy(), [respelt.get(p, labels[p % len(labels)]) for p in known]
+            codes[labelled] = len(labels) + inverse
+            column = pa.array([*labels, *spelt], pa.string()).take(codes)
+            samples = batches.replace(samples, label=column)
+        return samples, refused
 
     def checkpoint(self) -> None:
         self._in_use = self._partitions

@@ -1,6 +1,7 @@
 """The delay window: events that wait for a label, and labels that wait for their event."""
 
 import json
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
-from learners import Array
+from learners import Array, class_key
 from pipeline.stages import batch as batches
 from pipeline.stages.batch import EVENT, LABEL, MAX_AHEAD, NEVER, REPEAT
-from pipeline.stages.join import matching
+from pipeline.stages.join import ledger, matching
+from pipeline.stages.join.closer import Closer
 from pipeline.stages.join.index import Index
 from pipeline.stages.join.ledger import Ledger
-from pipeline.stages.join.matching import ENTRY, JOINED, PAIRED, REPEATED, WAITING_LABEL
+from pipeline.stages.join.matching import CORRECTED, ENTRY, JOINED, PAIRED, REPEATED, WAITING_LABEL
 from pipeline.stages.store import Store
 
 LABEL_PAYLOAD = ["id", "stream", "timestamp", "label", "partition", "offset"]
@@ -26,44 +28,65 @@ class Matched(NamedTuple):
     samples: pa.RecordBatch
     """The events, and each label that met its event, in order."""
     events: Array
-    """The entry of each sample's event."""
+    """The entry of each sample's event, with the label that it had before."""
 
 
 class Window:
     """Entries live on disk in a ledger. Memory holds only an index to them."""
 
-    def __init__(self, store: Store, length: int, grace: int) -> None:
-        self._store, self._length, self._grace = store, length, grace
+    def __init__(self, store: Store, length: int, grace: int, defers: bool) -> None:
+        """If it `defers`, it keeps new events until `close` has given them."""
+        self._store, self._length, self._grace, self._defers_new = store, length, grace, defers
         self._ledger = Ledger(store, ENTRY)
+        self._closer = Closer(store, self._ledger)
         state = store.get_json("window", [NEVER, NEVER, NEVER, False])
         self.time: int = state[0]
         """The event time that every input has passed."""
         self.expired_before: int = state[1]
         self._latest_waiting_label: int = state[2]
         self._has_aliases: bool = state[3]
-        self._index = Index(self._ledger, 1 + self._has_aliases)
+        self._index = Index(self._ledger, self._keys_each)
+        self.corrects = True
 
     def __len__(self) -> int:
         return len(self._ledger)
+
+    @property
+    def defers(self) -> bool:
+        """Whether it does, or once did."""
+        return self._defers_new or self._closer.in_use
+
+    @property
+    def has_closed(self) -> bool:
+        """Whether `close` has any event to give."""
+        return self._closer.earliest < self.expired_before
+
+    @property
+    def settled_before(self) -> int:
+        """Nothing more will be taught of the events that are held from before this time."""
+        return min(self.expired_before, self._closer.earliest)
 
     def match(self, rows: pa.RecordBatch, streams: Array, wall: int) -> Matched:
         """Takes events and labels in time order, with the number of each event's stream."""
         items = self._items(rows)
         items["stream"] = streams
         items["since"] = items["since"].clip(max=wall + MAX_AHEAD)
+        if self._defers_new:
+            items["deferred"] = items["state"] == matching.WAITING_EVENT
+            items["since"] = items["since"].clip(min=self.expired_before)
         work, (outcomes, partners, made) = self._judge(items)
         self._hold(work, made, rows)
 
-        arrived, joined, paired = outcomes <= REPEATED, outcomes == JOINED, outcomes == PAIRED
-        is_new = made >= 0
+        arrived, paired, is_new = outcomes <= REPEATED, outcomes == PAIRED, made >= 0
+        joined = (outcomes == JOINED) | ((outcomes == CORRECTED) & (partners >= 0))
         items["serial"] = np.where(is_new, work.entries["serial"][made], -1)
         kinds = np.where(arrived, np.where(is_new, EVENT, REPEAT), LABEL).astype(np.uint8)
         features, places = rows["features"], np.flatnonzero(arrived | joined)
         if joined.any():
-            theirs = pa.array(self._ledger.payloads(work.numbers[partners[joined]]), pa.binary())
-            features = pc.replace_with_mask(features, joined, theirs)
-            items["stream"][joined] = work.entries["stream"][partners[joined]]
-            items["time"][joined] = work.entries["time"][partners[joined]]
+            items[joined] = met = work.entries[partners[joined]]
+            has_payload = met["state"] == matching.WAITING_EVENT
+            numbers = np.where(has_payload, work.numbers[partners[joined]], met["serial"])
+            features = pc.replace_with_mask(features, joined, self._features(numbers))
         rows = batches.replace(rows, kind=kinds, features=features)
         samples = batches.select(rows, arrived | joined)
         if paired.any():
@@ -75,14 +98,38 @@ class Window:
         serials = np.ascontiguousarray(events["serial"])
         return Matched(outcomes, batches.replace(samples, serial=serials), events)
 
-    def reopen(self, samples: pa.RecordBatch, events: Array) -> None:
-        """Lets events wait again, because the labels that joined them were refused."""
-        rows = batches.replace(samples, timestamp=np.ascontiguousarray(events["time"]))
-        items = self._items(rows)
-        items["state"] = matching.REOPENED
-        items["stream"], items["serial"] = events["stream"], events["serial"]
+    def undo(self, samples: pa.RecordBatch, events: Array, refused: Collection[int]) -> None:
+        """Gives events the labels that they would have had without the refused samples.
+
+        It amends `events` to match.
+        """
+        affected = np.isin(events["serial"], events["serial"][list(refused)])
+        given, standing, rows = self._items(samples), dict[int, tuple[int, int]](), {}
+        for row in np.flatnonzero(affected & (samples["kind"].to_numpy() == LABEL)).tolist():
+            event = events[row]
+            serial, before = int(event["serial"]), (event["label"], event["labelled"])
+            event["label"], event["labelled"] = standing.setdefault(serial, before)
+            if row not in refused:
+                standing[serial] = given["label"][row], matching.stamp(given["time"][row])
+            rows[serial] = row
+        last = samples.take(list(rows.values()))
+        items = events.take(list(rows.values()))
+        items["state"], items["took"] = matching.REOPENED, matching.NO_LABEL
+        items["label"], items["labelled"] = zip(*standing.values(), strict=True)
         work, decisions = self._judge(items)
-        self._hold(work, decisions.made, rows)
+        self._hold(work, decisions.made, last)
+
+    def close(self, most: int) -> tuple[Array, pa.Array]:
+        """About so many deferred events whose window has closed, and their features.
+
+        Each has its last label.
+        """
+        events = self._closer.close(self.expired_before, most // ledger.PAGE + 1)
+        serials = np.ascontiguousarray(events["serial"])
+        found = matching.find(self._index.slots, matching.serial_key(serials).view(np.uint64))
+        numbers, latest = self._ledger.entries(np.unique(found[found >= 0]))
+        events["label"][found >= 0] = latest["label"][numbers.searchsorted(found[found >= 0])]
+        return events, self._features(serials)
 
     def wake(self, events: pa.RecordBatch) -> pa.RecordBatch:
         """Waiting labels that are stamped after these events, and so must take their turn again.
@@ -96,19 +143,34 @@ class Window:
         found = matching.find(self._index.slots, keys)
         wanted, first = np.unique(found, return_index=True)
         numbers, entries = self._ledger.entries(wanted[wanted >= 0])
-        delay = entries["rival"] - np.tile(items["time"], 2)[first[wanted.searchsorted(numbers)]]
+        happened = np.tile(items["time"], 2)[first[wanted.searchsorted(numbers)]]
+        delay = entries["rival"] - happened
         waiting = (entries["state"] == WAITING_LABEL) & (entries["since"] >= self.expired_before)
-        return self._waiting_labels(numbers[waiting & (delay > 0) & (delay <= self._length)])
+        due = waiting & (delay > 0) & (delay <= self._length)
+        labels = self._waiting_labels(numbers[due])
+        latest = np.minimum(entries["time"], happened + self._length)[due]  # of each one's copies
+        return batches.replace(labels, timestamp=latest) if self.corrects else labels
 
     def advance(self, time: int) -> None:
         self.time = max(self.time, time)
         self.expired_before = max(self.expired_before, self.time - self._length - self._grace)
-        self._ledger.expire(self.expired_before)
+        self._ledger.expire(self.settled_before)
 
     def checkpoint(self) -> None:
         self._ledger.checkpoint()
+        self._closer.checkpoint()
         state = [self.time, self.expired_before, self._latest_waiting_label, self._has_aliases]
         self._store.put_json("window", state)
+
+    @property
+    def _keys_each(self) -> int:
+        return 1 + self._has_aliases + self.defers
+
+    def _features(self, numbers: Array) -> pa.Array:
+        """Empty where an earlier release has not kept them."""
+        held = self._ledger.holds(numbers)
+        found = pa.array(self._ledger.payloads(numbers[held]), pa.binary())
+        return found if held.all() else pc.replace_with_mask(pa.repeat(b"", len(held)), held, found)
 
     def _items(self, rows: pa.RecordBatch) -> Array:
         items = np.zeros(len(rows), ENTRY)
@@ -117,30 +179,31 @@ class Window:
         items["key"] = items["alias"] ^ batches.hashes(rows["stream"])
         items["time"] = rows["timestamp"].to_numpy()
         items["since"] = np.maximum(items["time"], self.time)
-        items["label"] = batches.hashes(rows["label"])
+        items["label"] = batches.hashes(rows["label"], class_key if self.corrects else str)
         items["state"] = rows["kind"].to_numpy() == LABEL
         return items
 
     def _judge(self, items: Array) -> tuple[matching.Work, matching.Decisions]:
         count = len(items)
         self._has_aliases |= bool((items["alias"] != items["key"]).any())
-        self._index.make_room(count * (1 + self._has_aliases))
+        self._index.make_room(count * self._keys_each)
         found = matching.find(self._index.slots, matching.keys_to_read(items))
         numbers, older = self._ledger.entries(np.unique(found[found >= 0]))
         entries = np.frombuffer(bytearray(older.tobytes()) + bytes(items.nbytes), ENTRY)
         numbers = np.concatenate((numbers, np.arange(count) + self._ledger.end))
-        work = matching.Work(
-            self._index.slots, numbers, entries, len(older), self._length, self.expired_before
-        )
+        rules = self._length, self.expired_before, self.corrects
+        work = matching.Work(self._index.slots, numbers, entries, len(older), *rules)
         decisions = matching.Decisions(*np.empty((3, count), np.int64))
         self._index.used += matching.match(work, items, decisions)
         return work, decisions
 
     def _hold(self, work: matching.Work, made: Array, rows: pa.RecordBatch) -> None:
-        """Appends the new entries. Those that wait keep what their sample will need."""
+        """Appends the new entries. An event's first, and any that waits, keep their payload."""
         sources = np.flatnonzero(made >= 0)
         entries = work.entries[work.older : work.older + len(sources)]
-        needless = entries["state"] != matching.WAITING_EVENT
+        start = self._ledger.end
+        is_copy = entries["serial"] != start + np.arange(len(entries))
+        needless = (entries["state"] != matching.WAITING_EVENT) & is_copy
         payloads = rows["features"].take(pa.array(sources, mask=needless))
         if (waits := entries["state"] == WAITING_LABEL).any():
             labels = rows.select(LABEL_PAYLOAD).take(sources[waits]).to_pydict().values()
@@ -149,6 +212,8 @@ class Window:
             latest = int(entries["rival"][waits].max())
             self._latest_waiting_label = max(self._latest_waiting_label, latest)
         self._ledger.append(entries, payloads)
+        if self._defers_new:
+            self._closer.watch(start)
 
     def _waiting_labels(self, numbers: Array) -> pa.RecordBatch:
         labels = json.loads(b"[" + b",".join(self._ledger.payloads(numbers)) + b"]")

@@ -147,7 +147,8 @@ class LearnerCache:
 
     def _new(self) -> ActiveLearner:
         learner, queries = initial_model.new_learner(self._settings), self._settings.queries
-        return ActiveLearner(learner, queries.budget, queries.strategy, self._settings.learner.seed)
+        seed = self._settings.learner.seed
+        return ActiveLearner(learner, queries.budget, queries.strategy, seed, queries.opening)
 
     def _load(self, stream: str | None) -> Resident | None:
         if (data := self._store.get(_name("model", stream))) is None:
@@ -156,7 +157,8 @@ class LearnerCache:
         active = ActiveLearner.from_bytes(
             data, settings.learner.encoder, settings.features.text_model
         )
-        active.configure(settings.queries.budget, settings.queries.strategy)
+        queries = settings.queries
+        active.configure(queries.budget, queries.strategy, queries.opening)
         return Resident(active, *_cost(active, len(data)))
 
 

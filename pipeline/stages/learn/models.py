@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -10,6 +10,7 @@ from learners import ActiveLearner
 from pipeline.settings import Settings
 from pipeline.stages.learn.cache import LearnerCache, Memory
 from pipeline.stages.learn.open_queries import Query
+from pipeline.stages.learn.positives import Positives
 from pipeline.stages.store import Store
 
 RECENT_LABELS = 1000  # that rolling accuracy spans, as an exponential average
@@ -26,6 +27,10 @@ class Model:
     """Decayed counts of right predictions and of scored ones."""
     candidate: Query | None = None
     """The event that the memory strategy holds."""
+    positives: Positives | None = field(default_factory=Positives)
+    """None once its labels have named two classes."""
+    thresholds: dict[str, list[float]] = field(default_factory=dict)
+    """What it takes to hold a class's precision or share."""
 
     @property
     def active(self) -> ActiveLearner:
@@ -66,9 +71,11 @@ class Models:
             return model
         if not (figures := self._store.get_json(f"figures/{json.dumps(stream)}")):
             return Model(stream, self._learners)
-        counts, mix, recent, held = figures
+        counts, mix, recent, held, *more = figures
         found = Counter(counts), Counter(mix), tuple(recent), held and Query(*held)
-        return Model(stream, self._learners, *found)
+        positives, thresholds = more or (None if len(mix) > 1 else {}, {})  # an earlier release's
+        positives = None if positives is None else Positives(**positives)
+        return Model(stream, self._learners, *found, positives, thresholds)
 
     def __getitem__(self, stream: str | None) -> Model:
         self._unreported[stream] = None
@@ -78,7 +85,8 @@ class Models:
     def checkpoint(self) -> None:
         self._learners.checkpoint()
         for stream, model in self._unsaved.items():
-            figures = [model.counts, model.mix, model.recent, model.candidate]
+            figures: list[Any] = [model.counts, model.mix, model.recent, model.candidate]
+            figures += [model.positives and asdict(model.positives), model.thresholds]
             self._store.put_json(f"figures/{json.dumps(stream)}", figures)
         self._unsaved = {}
 

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from pipeline.stages import packing
 from pipeline.stages.store import Store
 
+OPENING = "opening"  # the strategy of a query that the opening allowance paid for
+
 
 class Query(NamedTuple):
     """An event that was asked about, or that Memory holds and may ask about."""
@@ -28,6 +30,9 @@ class Query(NamedTuple):
     strategy: str = ""
     asked_at: int = 0
     expires_at: int = 0
+    """Once it is answered, when that can no longer be corrected."""
+    answer: str | None = None
+    answered_at: int = 0
 
     @property
     def packed_features(self) -> bytes:
@@ -44,24 +49,30 @@ class Query(NamedTuple):
 class OpenQueries:
     """Queries stay on disk; memory holds only who they are and when they expire."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, folder: str) -> None:
+        self._store, self._folder = store, folder
         self._serials: dict[tuple[str | None, str], int] = {}
         self._open: set[int] = set()
         self._expiries: list[tuple[int, int]] = []  # a heap, which closed queries leave lazily
-        for name in store.names("query/"):
+        for name in store.names(f"{folder}/"):
             self._note(Query(*store.get_json(name)))
 
     def __len__(self) -> int:
         return len(self._open)
 
+    def __contains__(self, serial: int) -> bool:
+        return serial in self._open
+
+    def __getitem__(self, serial: int) -> Query:
+        return Query(*self._store.get_json(f"{self._folder}/{serial}"))
+
     def open(self, query: Query) -> None:
-        self._store.put_json(f"query/{query.serial}", query)
+        self._store.put_json(f"{self._folder}/{query.serial}", query)
         self._note(query)
 
     def close(self, serial: int) -> Query:
-        query = Query(*self._store.get_json(f"query/{serial}"))
-        self._store.delete(f"query/{serial}")
+        query = self[serial]
+        self._store.delete(f"{self._folder}/{serial}")
         self._open.remove(serial)
         del self._serials[query.stream, query.id]
         if len(self._expiries) > 2 * len(self._open) + 100:

@@ -10,13 +10,14 @@ import pyarrow as pa
 from learners import Array
 from pipeline.settings import Settings
 from pipeline.stages import batch as batches
-from pipeline.stages.batch import ANSWER, EVENT, LABEL, MAX_AHEAD, Batch, Output
+from pipeline.stages import initial_model
+from pipeline.stages.batch import ANSWER, LABEL, MAX_AHEAD, RETRACT, Batch, Output
 from pipeline.stages.learn.cache import Memory
-from pipeline.stages.learn.models import Model, Models
-from pipeline.stages.learn.open_queries import Query
-from pipeline.stages.learn.predictions import Turn, predictions
-from pipeline.stages.learn.published import Published
+from pipeline.stages.learn.models import Models
+from pipeline.stages.learn.open_queries import OPENING, Query
+from pipeline.stages.learn.predictions import Turn, is_predicted, predictions
 from pipeline.stages.learn.querying import Querying
+from pipeline.stages.learn.scoring import Scoring
 from pipeline.stages.packing import Parts
 from pipeline.stages.store import Store
 from schemas import as_dicts
@@ -28,20 +29,23 @@ class Learn:
     def __init__(self, store: Store, settings: Settings, memory: Memory | None = None) -> None:
         """A worker's learn stages share one `memory`."""
         self.models = Models(store, settings, memory or Memory(settings))
-        self._querying = Querying(store, settings.queries, self.models)
-        self._published = Published(store)
+        self._settings, self._querying = settings, Querying(store, settings, self.models)
+        self._scoring = Scoring(store, self.models)
 
     def process(self, batch: Batch, journal: Sequence[Any] | None = None) -> Output:
         output, querying = Output(), self._querying
         querying.begin(batch.header["wall"], batch.header["expired_before"])
-        self._published.expire(batch.header["expired_before"])
+        self._scoring.published.expire(batch.header["expired_before"])
         kinds = batch.rows["kind"].to_numpy()
         samples = batches.select(batch.rows, kinds != ANSWER)
         self._follow_widths(samples)
 
-        labels = batches.select(batch.rows, kinds == LABEL)
-        answers = querying.take_answers(batches.select(batch.rows, kinds == ANSWER))
-        rows = batches.concat([answers, querying.without_answered(samples)])
+        labels = batches.select(batch.rows, (kinds == LABEL) | (kinds == RETRACT))
+        answers, answered = querying.take_answers(batches.select(batch.rows, kinds == ANSWER))
+        if answered:
+            self._scoring.score_answers(answers, answered)
+        rationed = self._rationed(labels, {query.stream for query in answered})
+        rows = batches.concat([answers, self._ration(querying.reconcile(samples), rationed)])
         asked: list[Query] = []
         if len(rows):
             asked = self._run(rows, batch.header["time"], batch.header["wall"], output)
@@ -53,16 +57,16 @@ class Learn:
         querying.ask(asked)
         if len(labels):
             querying.close_labelled(labels)
-            self._score(labels)
+            self._scoring.score_labels(labels)
         querying.finish(output)
         return output
 
     def checkpoint(self) -> None:
-        for part in (self.models, self._querying, self._published):
+        for part in (self.models, self._querying, self._scoring):
             part.checkpoint()
 
     def metrics(self, most: int | None = None) -> list[dict[str, Any]]:
-        return self.models.metrics(most)
+        return self.models.metrics(most) + self._scoring.metrics()
 
     def _follow_widths(self, samples: pa.RecordBatch) -> None:
         """A model starts again if its stream's first rows have outvoted the width that it took."""
@@ -74,44 +78,82 @@ class Learn:
                 self._querying.withdraw(stream)
                 active, model.candidate = model.learners.start_again(stream), None
                 budget = active.budget
-                for slot in range(min(model.counts["queries"], budget.queries)):
+                for _ in range(opened := model.counts["queries_opening"]):
+                    active.spend(0, opening=True)
+                for slot in range(min(model.counts["queries"] - opened, budget.queries)):
                     active.spend(slot * budget.period // budget.queries)
+
+    def _rationed(self, labels: pa.RecordBatch, answered: set[str | None]) -> list[str | None]:
+        """The streams whose labels are rationed, of those that have new labels or answers."""
+        if self._settings.labels.silence:
+            return []
+        streams, codes = batches.distinct(labels["stream"])
+        heard = {stream: list[str]() for stream in sorted(answered, key=str)}
+        if unsure := [code for code, name in enumerate(streams) if self.models[name].positives]:
+            at = np.flatnonzero(np.isin(codes, unsure))
+            for code, name in zip(codes[at], labels["label"].take(at).to_pylist(), strict=True):
+                heard.setdefault(streams[code], []).append(name)
+        return [stream for stream, names in heard.items() if self._is_rationed(stream, names)]
+
+    def _is_rationed(self, stream: str | None, labels: list[str]) -> bool:
+        model = self.models[stream]
+        if not (positives := model.positives) or not positives.hear_labels(labels):
+            model.positives = None
+            return False
+        if not positives.rationed and positives.is_contradicted(model.mix):
+            positives.rationed = True
+            if model.active.classes == [positives.only]:  # it has learned that all is one class
+                model.active.start_over(initial_model.new_learner(self._settings))
+                model.candidate = None
+        return positives.rationed
+
+    def _ration(self, samples: pa.RecordBatch, streams: list[str | None]) -> pa.RecordBatch:
+        """Leaves out those streams' labels that are over the ration, unless a query awaits them."""
+        if not streams:
+            return samples
+        rationed, wanted = set(streams), np.ones(len(samples), bool)
+        at = np.flatnonzero(samples["kind"].to_numpy() == LABEL)
+        columns = samples.select(["stream", "serial"]).take(at).to_pydict().values()
+        for row, stream, serial in zip(at, *columns, strict=True):
+            if stream in rationed and not self._querying.is_open(serial):
+                model = self.models[stream]
+                wanted[row] = admitted = model.positives is None or model.positives.admits()
+                model.counts["labels_withheld"] += not admitted
+        return batches.select(samples, wanted)
 
     def _run(self, rows: pa.RecordBatch, time: int, wall: int, output: Output) -> list[Query]:
         """Takes each model through its rows. Publishes the predictions, and returns the queries."""
         streams, codes = batches.distinct(rows["stream"])
         rows, codes = batches.sort_by(rows, codes), np.sort(codes)
         ops, serials = rows["kind"].to_numpy().copy(), rows["serial"].to_numpy().copy()
-        parts = Parts.of(rows["features"])
-        labels, labels_before = rows["label"].drop_null().to_pylist(), _running(ops == LABEL)
+        parts, predicted = Parts.of(rows["features"]), is_predicted(ops)
+        labels, labels_before = rows["label"].drop_null().to_pylist(), _running(~predicted)
 
-        models, turns = [self.models[stream] for stream in streams], []
+        turns = []
         for code, start, stop in batches.groups(codes):
-            own = labels[labels_before[start] : labels_before[stop]]
-            active = (model := models[code]).active
-            step = active.step(parts.packed(start, stop), ops[start:stop], own, serials[start:stop])
-            turns.append(Turn(start, stop, active.classes, step, active.strategy, active.candidate))
+            own, span = labels[labels_before[start] : labels_before[stop]], slice(start, stop)
+            active = (model := self.models[streams[code]]).active
+            step = active.step(parts.packed(start, stop), ops[span], own, serials[span], True)
+            about = active.classes, step, active.strategy, active.candidate
+            turns.append(Turn(model, start, stop, *about))
             model.counts["predictions"] += stop - start - len(own)
             model.learners.grew(model.stream, stop - start)
 
-        predicted = ops != LABEL
-        if not predicted.any():
+        published = self._scoring.published
+        if not predicted.any() and not self._settings.predictions.precision:
             return []
-        records, mix = predictions(rows, turns, predicted)
+        records, opinions, classes, mix = predictions(rows, turns, self._settings, published)
+        if not len(records):
+            return []
         output.records.append(("predictions", records))
         counts = iter(mix)
-        for model, turn in zip(models, turns, strict=True):
+        for turn in turns:
             for name, count in zip(turn.classes, counts, strict=False):
-                model.mix[str(name)] += count
-        is_new = ops[predicted] == EVENT
+                turn.model.mix[str(name)] += count
         since = int(records["timestamp"].to_numpy().max(initial=time))
-        guesses = batches.hashes(records["label"])
-        self._published.add(
-            serials[predicted][is_new], guesses[is_new], min(since, wall + MAX_AHEAD)
-        )
-        return _queries(
-            models, turns, rows.select(["serial", "features"]), records, predicted, time
-        )
+        published.add(opinions, min(since, wall + MAX_AHEAD))
+        self._scoring.meet(classes)
+        return _queries(turns, rows.select(["serial", "features"]), records, predicted, time)
 
     def _as_committed(self, asked: list[Query], committed: list[Query]) -> list[Query]:
         """A replay keeps to the queries that were published, even if its scores differ."""
@@ -119,16 +161,8 @@ class Learn:
         for phantom in (query for key, query in made.items() if key not in wanted):
             self.models[phantom.stream].active.release(phantom.serial)
         for missed in (query for key, query in wanted.items() if key not in made):
-            self.models[missed.stream].active.spend(missed.position)
+            self.models[missed.stream].active.spend(missed.position, missed.strategy == OPENING)
         return committed
-
-    def _score(self, labels: pa.RecordBatch) -> None:
-        truths = batches.hashes(labels["label"])
-        right = self._published.were_right(labels["serial"].to_numpy(), truths)
-        streams, codes = batches.distinct(labels["stream"])
-        rights, totals = np.bincount(codes[right], minlength=len(streams)), np.bincount(codes)
-        for stream, *figures in zip(streams, rights.tolist(), totals.tolist(), strict=True):
-            self.models[stream].score(*figures)
 
 
 def _running(flags: Array) -> Array:
@@ -137,7 +171,6 @@ def _running(flags: Array) -> Array:
 
 
 def _queries(
-    models: list[Model],
     turns: list[Turn],
     rows: pa.RecordBatch,
     records: pa.RecordBatch,
@@ -145,7 +178,7 @@ def _queries(
     time: int,
 ) -> list[Query]:
     """The steps' queries, with their events' details. Each model keeps its candidate's."""
-    candidates = [turn.candidate for turn in turns]
+    models, candidates = [turn.model for turn in turns], [turn.candidate for turn in turns]
     events = {model.candidate.serial: model.candidate for model in models if model.candidate}
     wanted = {query.key for turn in turns for query in turn.step.queries}
     if wanted := wanted.union(serial for serial in candidates if serial is not None) - set(events):
@@ -162,7 +195,9 @@ def _queries(
     for model, serial in zip(models, candidates, strict=True):
         model.candidate = None if serial is None else events[serial]
     return [
-        events[serial]._replace(position=position, score=score, strategy=turn.strategy)
+        events[serial]._replace(
+            position=position, score=score, strategy=OPENING if opening else turn.strategy
+        )
         for turn in turns
-        for serial, score, position in turn.step.queries
+        for serial, score, position, opening in turn.step.queries
     ]

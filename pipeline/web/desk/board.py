@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
+from learners import class_key
 from pipeline.kafka.feed import Feed, Item
 from pipeline.records import formats
 from pipeline.settings import MINUTE, Settings
@@ -37,13 +38,21 @@ class Entry(NamedTuple):
     """The record as it came, which is far smaller than its Python form."""
 
 
+class Answered(NamedTuple):
+    first: int
+    """When, as is `last`."""
+    last: int
+    label: str
+
+
 class Board:
     def __init__(self, settings: Settings, classes: Sequence[str] = ()) -> None:
         self._codecs = {role: formats.codec(settings, role) for role in ROLES}
         self._open: dict[Event, Entry] = {}
         self._balance = Counter[Key]()  # queries read, less closures read
-        self._answered: dict[Event, int] = {}
-        self.context = Context(classes)
+        self._answered: dict[Event, Answered] = {}
+        self._correction_window = settings.queries.correction_window
+        self.context = Context([*settings.labels.declared, *classes])
 
     def __len__(self) -> int:
         return len(self._open)
@@ -70,8 +79,12 @@ class Board:
     def answered(self, answer: dict[str, Any]) -> None:
         """An answer ends a query at once, even while no worker runs to close it."""
         event, time = (answer["stream"], answer["id"]), answer["timestamp"]
-        self._answered[event] = max(time, self._answered.get(event, time))
-        if event in self._open and self._open[event].key.asked_at <= time:
+        ends = event in self._open and self._open[event].key.asked_at <= time
+        given = Answered(time, time, answer["label"])
+        before = given if ends else self._answered.get(event, given)
+        latest = given if time >= before.last else before
+        self._answered[event] = latest._replace(first=min(before.first, time))
+        if ends:
             self.context.add_class(answer["stream"], answer["label"])
             del self._open[event]
 
@@ -79,7 +92,8 @@ class Board:
         """Drops what has expired, and puts the rest in order. Call it only when caught up."""
         live = (entry for entry in self._open.values() if entry.expires_at > now)
         self._open = {e.key.event: e for e in sorted(live, key=lambda entry: entry.key.asked_at)}
-        self._answered = {e: t for e, t in self._answered.items() if t > now - ANSWER_MEMORY}
+        since = now - max(ANSWER_MEMORY, self._correction_window)
+        self._answered = {e: given for e, given in self._answered.items() if given.last > since}
 
     def find(self, event: Event, now: int) -> Key | None:
         entry = self._open.get(event)
@@ -87,6 +101,14 @@ class Board:
 
     def is_open(self, key: Key, now: int) -> bool:
         return self.find(key.event, now) == key
+
+    def would_correct(self, key: Key, label: str, now: int) -> bool:
+        """Whether the query has been answered otherwise, and that can still be changed."""
+        given = self._answered.get(key.event)
+        if given is None or given.last < key.asked_at or key.event in self._open:
+            return False
+        in_time = max(given.first, key.asked_at) + self._correction_window >= now
+        return in_time and class_key(given.label) != class_key(label)
 
     def newest_first(self, now: int) -> Iterator[Key]:
         return (entry.key for entry in reversed(self._open.values()) if entry.expires_at > now)
@@ -98,7 +120,8 @@ class Board:
     def _ask(self, entry: Entry) -> None:
         key = entry.key
         self._open.pop(key.event, None)
-        if self._count(key, 1) > 0 and self._answered.get(key.event, -1) < key.asked_at:
+        given = self._answered.get(key.event)
+        if self._count(key, 1) > 0 and (given is None or given.last < key.asked_at):
             self._open[key.event] = entry
 
     def _close(self, key: Key) -> None:

@@ -19,6 +19,7 @@ CHOICES = {
     "explorer": "This event stood out from recent ones as worth a label.",
     "memory": "Of its stretch of events, the model expected the most from this one.",
     "random": "This event was drawn at random.",
+    "opening": "The model is new, and this event is unlike those that it has asked about.",
 }
 
 

@@ -7,7 +7,7 @@ from string import ascii_lowercase, digits
 import numpy as np
 import pyarrow as pa
 
-from learners import Array
+from learners import Array, Spellings
 from pipeline.limits import MAX_NAME_BYTES
 
 SAMPLE = 64  # recent queries of a stream
@@ -28,11 +28,15 @@ class Context:
         edges, ends = features.offsets.to_pylist(), probabilities.offsets.to_pylist()
         for i, stream in enumerate(queries["stream"].to_pylist()):
             self._samples[stream].append(values[edges[i] : edges[i + 1]].copy())
-            self._classes[stream].update(dict.fromkeys(names[ends[i] : ends[i + 1]]))
+            self._adopt(stream, names[ends[i] : ends[i + 1]])
 
     def add_class(self, stream: str | None, name: str) -> None:
-        if 0 < len(name.encode()) <= MAX_NAME_BYTES:
-            self._classes[stream].setdefault(name)
+        spelt = Spellings(self._classes[stream]).add(name)
+        if spelt and len(spelt.encode()) <= MAX_NAME_BYTES:
+            self._classes[stream].setdefault(spelt)
+
+    def knows(self, stream: str | None, name: str) -> bool:
+        return Spellings(self._classes[stream]).find(name) is not None
 
     def classes(self, stream: str | None) -> list[str]:
         """In order of first appearance."""
@@ -43,16 +47,26 @@ class Context:
         rows = np.array([row, *(r for r in self._samples[stream] if len(r) == len(row))], float)
         return np.where(np.isfinite(rows), rows, np.nan)
 
-    def admit(self, stream: str | None, label: str, max_classes: int) -> None:
-        """Raises ValueError for a class that the pipeline would refuse."""
+    def admit(self, stream: str | None, label: str, max_classes: int) -> str:
+        """The label as its class is spelt. Raises ValueError if the pipeline would refuse it."""
         known = self._classes[stream]
         if not label:
             raise ValueError("the class is empty")
         if len(label.encode()) > MAX_NAME_BYTES:
             raise ValueError(f"the class is over the limit of {MAX_NAME_BYTES} bytes")
-        if label not in known and len(known) >= max_classes:
+        if (spelt := Spellings(known).add(label)) is None:
+            raise ValueError(f"{label!r} means no label, unless labels.classes lists it")
+        if spelt not in known and len(known) >= max_classes:
             limit = f"{max_classes} (learner.max_classes)"
             raise ValueError(f"the new class {label!r} is over the limit of {limit}")
+        return spelt
+
+    def _adopt(self, stream: str | None, names: list[str]) -> None:
+        """A model's spelling of a class takes the place of any other."""
+        known = self._classes[stream]
+        if not known.keys() >= set(names):
+            theirs = Spellings(names)
+            self._classes[stream] = dict.fromkeys([*(theirs.find(n) or n for n in known), *names])
 
 
 def hotkeys(classes: Iterable[str]) -> dict[str, str | None]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from learners import cells
+from learners import cells, class_key, is_blank
 from pipeline.tables.formats import open_source
 from pipeline.tables.source import fold
 from pipeline.web.desk.board import Board, Key, answer_to
@@ -62,18 +62,21 @@ def read_tasks(path: Path, encoding: str) -> Iterator[Row]:
 def answers(
     rows: Iterable[Row], board: Board, max_classes: int, annotator: str | None, now: int
 ) -> tuple[list[dict[str, Any]], int]:
-    """The answers to open queries, and how many others there are. One bad row refuses all."""
+    """The answers and corrections that count, and how many do not. One bad row refuses all."""
     first: dict[Key, Row] = {}
     records = []
     for row in rows:
         try:
             key = _key(row.query)
-            if (earlier := first.setdefault(key, row)).label != row.label:
+            if is_blank(row.label) and not board.context.knows(key.stream, row.label):
+                continue
+            if class_key((earlier := first.setdefault(key, row)).label) != class_key(row.label):
                 raise ValueError(f"its class is {row.label!r}, but {earlier.label!r} came first")
-            if earlier is row and board.is_open(key, now):
-                board.context.admit(key.stream, row.label, max_classes)
-                board.context.add_class(key.stream, row.label)
-                records.append(answer_to(key, row.label, row.annotator[:100] or annotator, now))
+            counts = board.is_open(key, now) or board.would_correct(key, row.label, now)
+            if earlier is row and counts:
+                label = board.context.admit(key.stream, row.label, max_classes)
+                board.context.add_class(key.stream, label)
+                records.append(answer_to(key, label, row.annotator[:100] or annotator, now))
         except ValueError as error:
             raise ValueError(f"{row.where}: {error}; nothing was sent") from None
     return records, len(first) - len(records)

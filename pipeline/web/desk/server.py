@@ -91,10 +91,11 @@ class Desk:
         if key in self._sending or not board.is_open(key, now):
             raise web.HTTPConflict(text="That query was already answered, or has expired.")
         try:
-            board.context.admit(key.stream, answer.label, self._settings.learner.max_classes)
+            limit = self._settings.learner.max_classes
+            label = board.context.admit(key.stream, answer.label, limit)
         except ValueError as error:
             raise web.HTTPBadRequest(text=f"Not sent: {error}.") from None
-        record = answer_to(key, answer.label, answer.annotator or None, now)
+        record = answer_to(key, label, answer.annotator or None, now)
         self._sending.add(key)
         try:
             await asyncio.to_thread(self._outbox.send, [record])

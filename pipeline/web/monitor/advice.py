@@ -3,12 +3,16 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from learners import near_twins
+
 ENOUGH_LABELS = 20  # to judge the join by
 ENOUGH_EVENTS = 1000
 ENOUGH_SCORED = 2000  # for rolling accuracy to differ from the overall figure
 BACKLOG = {"features": 10_000, "arrivals": 20}  # lags behind which labels wait for their events
 MANY_LATE, MANY_NEAR_EDGE, MANY_UNMATCHED = 0.05, 0.1, 0.5
 ACCURACY_FALL = 0.1
+LOW_RECALL, ENOUGH_OF_CLASS = 0.05, 50
+MANY_DOUBTED = 10  # labels in the last minute
 
 KINDS = (
     "no_worker",
@@ -18,6 +22,10 @@ KINDS = (
     "nothing_learned",
     "queries_unanswered",
     "accuracy_fell",
+    "one_class",
+    "class_missed",
+    "labeller_stuck",
+    "near_twins",
     "dead_letters",
 )
 type Figures = Mapping[str, Any]
@@ -27,6 +35,7 @@ def problems(figures: Figures, recent_labels: Figures) -> list[dict[str, str]]:
     """The join is judged on the last minute's labels if there are enough, and else on all."""
     labels = recent_labels if recent_labels["read"] >= ENOUGH_LABELS else figures["labels"]
     found = [*_of_running(figures), *_of_join(figures, labels), *_of_learning(figures)]
+    found += _of_classes(figures)
     return [{"kind": kind, "title": title, "advice": advice} for kind, title, advice in found]
 
 
@@ -83,12 +92,18 @@ def _of_join(figures: Figures, labels: Figures) -> Iterator[tuple[str, str, str]
 
 def _of_learning(figures: Figures) -> Iterator[tuple[str, str, str]]:
     queries, accuracy = figures["queries"], figures["accuracy"]
+    labels = figures["labels"]
+    waits = (
+        f" With `labels.silence`, an event is taught only after `join.window` ({labels['window']}) "
+        f"and `join.max_label_lag` ({labels['max_lag']}) have passed."
+    )
     if figures["predictions"] >= ENOUGH_EVENTS and not figures["models"]["labels"]:
         yield (
             "nothing_learned",
             "The model has had no label yet",
-            "Its predictions name no class until it has one. Send labels, or answer a few "
-            "queries at the desk, which `weakstream annotate` serves.",
+            "Its predictions name no class until it knows two. Send labels, or answer a few "
+            "queries at the desk, which `weakstream annotate` serves."
+            + (waits if labels["silence"] else ""),
         )
     if (lost := queries["expired"] + queries["withdrawn"]) > max(queries["answered"], 20):
         yield (
@@ -98,10 +113,46 @@ def _of_learning(figures: Figures) -> Iterator[tuple[str, str, str]]:
             f"answered. Add annotators, or lower `queries.budget`, now {queries['budget']}.",
         )
     rolling, overall = accuracy["rolling"], accuracy["overall"]
-    if accuracy["scored"] >= ENOUGH_SCORED and rolling < overall - ACCURACY_FALL:
+    is_known = accuracy["scored"] >= ENOUGH_SCORED and rolling is not None
+    if is_known and rolling < overall - ACCURACY_FALL:
         yield (
             "accuracy_fell",
             "Accuracy has fallen",
             f"It is {rolling:.0%} on recent labels and {overall:.0%} overall. The stream may "
             "have drifted; more labels or a larger budget help the model to catch up.",
+        )
+
+
+def _of_classes(figures: Figures) -> Iterator[tuple[str, str, str]]:
+    quality = figures["quality"]
+    if (only := quality["only_class"]) is not None:
+        yield (
+            "one_class",
+            "The labels name only one class",
+            f"Every label so far is {only!r}, so they cannot show what sets it apart. If an event "
+            "with no label is of another class, name that in `labels.silence`.",
+        )
+    for own in quality["classes"] if quality["rests_on"] == "labels" else ():
+        is_rare = own["name"] == quality["rare_class"]
+        if is_rare and own["rows"] >= ENOUGH_OF_CLASS and own["recall"] < LOW_RECALL:
+            yield (
+                "class_missed",
+                "The rare class is being missed",
+                f"{own['recall']:.0%} of the recent {own['rows']:,.0f} events labelled "
+                f"{own['name']!r} were predicted as that. A threshold under `[predictions]` trades "
+                "precision for recall.",
+            )
+    if (doubted := figures["models"]["doubted_lately"]) >= MANY_DOUBTED:
+        yield (
+            "labeller_stuck",
+            "A labeller may be stuck",
+            f"{doubted:,.0f} labels of the last minute were not learned: they came in a long run "
+            "of one class, and contradicted the model. `weakstream tail labels` shows them.",
+        )
+    for first, second in list(near_twins(own["name"] for own in quality["classes"]))[:1]:
+        yield (
+            "near_twins",
+            "Two classes are spelt almost alike",
+            f"{first!r} and {second!r} are learned as two classes. If they are one, have the "
+            "labels' producers spell them alike.",
         )

@@ -15,6 +15,7 @@ from pipeline.runtime.reporter import Phase, Reporter
 from pipeline.settings import READ
 from pipeline.web.monitor.advice import KINDS
 from pipeline.web.monitor.health import health
+from pipeline.web.monitor.quality import CAVEATS, OF_CLASS
 from pipeline.web.monitor.view import CLOSURES, OUTCOMES, View
 
 MAX_CLASSES = 1024  # the commonest, since each stream may have its own
@@ -69,7 +70,8 @@ def _of_worker(reporter: Reporter, view: View | None) -> list[Series]:
 
 def _of_pipeline(view: View) -> list[Series]:
     labels, queries, models = view["labels"], view["queries"], view["models"]
-    accuracy, drift = view["accuracy"], view["drift"]
+    accuracy, drift, quality = view["accuracy"], view["drift"], view["quality"]
+    bases = {basis: basis == quality["rests_on"] for basis in CAVEATS}
     outcomes = {outcome: labels[outcome] for outcome in OUTCOMES}
     closures = {reason: queries[reason] for reason in CLOSURES}
     classes = {each["name"]: each["predictions"] for each in view["classes"][:MAX_CLASSES]}
@@ -79,6 +81,9 @@ def _of_pipeline(view: View) -> list[Series]:
     def streams(figure: str) -> dict[str, float | None]:
         busiest = view["streams"][:MAX_STREAMS]
         return {each["name"]: each[figure] for each in busiest if each["name"] is not None}
+
+    def by_class(figure: str) -> dict[str, float | None]:
+        return {each["name"]: each[figure] for each in quality["classes"][:MAX_CLASSES]}
 
     return [
         Series("workers", "Workers that have reported lately.", len(view["workers"])),
@@ -95,7 +100,18 @@ def _of_pipeline(view: View) -> list[Series]:
         Series("labels_scored_total", "Predictions compared with a label.", accuracy["scored"]),
         Series("labels_right_total", "Those that were right.", accuracy["right"]),
         Series("accuracy_ratio", "Rolling accuracy.", accuracy["rolling"]),
+        *(
+            Series(f"class_{figure}_ratio", "On recent labels.", by_class(figure), "class")
+            for figure in OF_CLASS
+        ),
+        Series("log_loss", "On recent labels.", quality["log_loss"]),
+        Series("quality_basis", "1 for the rows that those figures rest on.", bases, "basis"),
+        Series("labels_corrected_total", "Labels that replaced another.", labels["corrected"]),
+        Series("labels_doubted_total", "Not learned: a stuck labeller's.", models["doubted"]),
+        Series("labels_withheld_total", "Not learned: all name one class.", labels["withheld"]),
+        Series("events_silent_total", "Events taught as labels.silence.", labels["silent"]),
         Series("queries_total", "Queries asked.", queries["asked"]),
+        Series("opening_queries_total", "Those of the opening allowance.", queries["opening"]),
         Series("queries_closed_total", "Queries that have ended.", closures, "reason"),
         Series("open_queries", "Queries that wait for an answer.", queries["open"]),
         Series("budget_spent_ratio", "Queries asked, of those allowed.", queries["budget_spent"]),

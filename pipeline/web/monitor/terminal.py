@@ -1,6 +1,7 @@
 """The pipeline's view as text, for `status`."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from rich.console import Group
 from rich.filesize import decimal
@@ -8,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from pipeline.console import printable
+from pipeline.web.monitor.quality import OF_CLASS
 from pipeline.web.monitor.view import CLOSURES, OUTCOMES, View
 
 LISTED = 8
@@ -28,7 +30,7 @@ def status(view: View) -> Group:
 
 def _rows(view: View) -> Iterator[tuple[str, str]]:
     labels, queries, models = view["labels"], view["queries"], view["models"]
-    accuracy, drift, latency = view["accuracy"], view["drift"], view["latency_ms"]
+    drift, latency = view["drift"], view["latency_ms"]
     yield "Pipeline", view["name"]
     yield "Workers", str(len(view["workers"]))
     yield "Events", f"{view['events']:,.0f}, now {view['events_per_second']:,.0f} a second"
@@ -37,23 +39,50 @@ def _rows(view: View) -> Iterator[tuple[str, str]]:
         yield "Lag", _counts(view["lag"])
     if latency["median"] is not None:
         yield "Latency", f"median {latency['median']:,.0f} ms, p99 {latency['p99']:,.0f} ms"
-    spans = (f"{_percent(accuracy[n])} {n.replace('_', ' ')}" for n in ("rolling", "overall"))
-    yield "Accuracy", ", ".join(spans) if accuracy["scored"] else "no label has scored it yet"
-    outcomes = _counts({name: labels[name] for name in (*OUTCOMES, "unmatched") if labels[name]})
+    figures = [[("Accuracy", _accuracy(view))], list(_quality(view["quality"]))]
+    yield from chain(*(figures if view["quality"]["rare_class"] is None else reversed(figures)))
+    ends = *OUTCOMES, "corrected", "unmatched", "withheld"
+    outcomes = _counts({name: labels[name] for name in ends if labels[name]})
     yield "Labels", f"{labels['read']:,.0f} read" + (outcomes and f": {outcomes}")
+    if labels["silence"]:
+        yield "Silence", f"{labels['silent']:,.0f} events taught as {labels['silence']}"
     yield "Queries", _counts({name: queries[name] for name in ("asked", "open", *CLOSURES)})
-    yield "Budget", f"{queries['budget']}, {_percent(queries['budget_spent'] or 0)} spent"
+    opening = f", beside {queries['opening']:,.0f} opening queries" * bool(queries["opening"])
+    yield "Budget", f"{queries['budget']}, {_percent(queries['budget_spent'] or 0)} spent{opening}"
     if classes := view["classes"]:
         whole = sum(each["predictions"] for each in classes)
         shares = (f"{c['name']} ({c['predictions'] / whole:.0%})" for c in classes[:LISTED])
         yield "Classes", ", ".join(shares) + ", ..." * (len(classes) > LISTED)
-    size = _counts({"labels learned": models["labels"], **models["size"]})
+    doubted = {"of them doubted": models["doubted"]} if models["doubted"] else {}
+    size = _counts({"labels learned": models["labels"], **doubted, **models["size"]})
     yield "Models", f"{models['count']:,} {models['kind']}, {decimal(int(models['bytes']))}, {size}"
     detected = "" if drift["detected"] is None else f"{drift['detected']:,.0f} detected, "
     yield "Drift", f"{detected}class mix shift {_percent(drift['class_mix_shift'])}"
     yield "Dead letters", f"{view['dead_letters']['count']:,.0f}"
     for letter in view["dead_letters"]["recent"]:
         yield "", "{topic}, partition {partition}, offset {offset}: {cause}".format_map(letter)
+
+
+def _accuracy(view: View) -> str:
+    accuracy = view["accuracy"]
+    if view["quality"]["only_class"] is not None:
+        return "unknown, since the labels name only one class"
+    spans = (f"{_percent(accuracy[span])} {span}" for span in ("rolling", "overall"))
+    return ", ".join(spans) if accuracy["scored"] else "no label has scored it yet"
+
+
+def _quality(quality: View) -> Iterator[tuple[str, str]]:
+    """The rare class first, and then the rarest."""
+    classes = sorted(quality["classes"], key=lambda own: own["name"] != quality["rare_class"])
+    for place, own in enumerate(classes[:LISTED]):
+        figures = (f"{name.replace('_', ' ')} {_percent(own[name])}" for name in OF_CLASS)
+        yield "" if place else "By class", f"{own['name']}: {', '.join(figures)}"
+    if len(classes) > LISTED:
+        yield "", f"and {len(classes) - LISTED:,} more, which --json lists"
+    if quality["log_loss"] is not None:
+        yield "Log loss", f"{quality['log_loss']:.3f}"
+    if quality["caveat"]:
+        yield "", quality["caveat"]
 
 
 def _counts(counts: dict[str, float]) -> str:

@@ -5,16 +5,17 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from pipeline.settings import INPUTS, MINUTE, READ, SECOND, Settings
+from pipeline.settings import INPUTS, MINUTE, READ, SECOND, Settings, spelled
 from pipeline.web.monitor import advice
 from pipeline.web.monitor.history import History, Metric, Point, added, share, total, worst
+from pipeline.web.monitor.quality import quality
 
 RATE_SPAN = 10 * SECOND
 RECENT = MINUTE
 MIN_MIX = 200  # recent predictions, below which a shift in their classes is mostly chance
 CLOSURES = ("answered", "labelled", "expired", "withdrawn")
 OUTCOMES = ("joined", "late", "duplicate", "conflicting", "refused")
-NOT_SIZES = ("model_bytes", "model_labels", "model_drifts")
+NOT_SIZES = ("model_bytes", "model_labels", "model_doubted", "model_drifts")
 
 type View = dict[str, Any]
 
@@ -28,6 +29,9 @@ def view(settings: Settings, history: History, now: int) -> View:
     classes = +added(model["classes"] for model in models)
     mix = +added(point.classes for point in recent)
     allowed = sum(_allowed(model["values"]) for model in models)
+    sums = added(card["values"] for card in history.of("scores"))
+    scores = quality(sums, settings.labels.silence)
+    blind = bool(scores["only_class"])  # accuracy would only be that class's recall
     figures = {
         "name": settings.name,
         "time": now,
@@ -39,21 +43,31 @@ def view(settings: Settings, history: History, now: int) -> View:
         "lag": {role: total(workers, f"lag_{role}")[f"lag_{role}"] for role in READ},
         "latency_ms": {part: worst(workers, f"latency_{part}_ms") for part in ("median", "p99")},
         "accuracy": {
-            "rolling": share(counts["recent_right"], counts["recent_scored"]),
-            "overall": share(counts["labels_right"], counts["labels_scored"]),
+            "rolling": None if blind else _rolling(counts),
+            "overall": None if blind else share(counts["labels_right"], counts["labels_scored"]),
             "on_answers": share(counts["answers_right"], counts["queries_answered"]),
             "scored": counts["labels_scored"],
             "right": counts["labels_right"],
         },
-        "labels": _labels(counts) | {"window": settings.join.model_dump()["window"]},
+        "quality": scores,
+        "labels": {
+            **_labels(counts),
+            "corrected": counts["labels_corrected"],
+            "withheld": counts["labels_withheld"],
+            "silent": counts["events_silent"],
+            "silence": settings.labels.silence,
+            "window": spelled(settings.join.window),
+            "max_lag": spelled(settings.join.max_label_lag),
+        },
         "held": counts["held"],
         "answers": counts["answers"],
         "queries": {
             "asked": counts["queries"],
+            "opening": counts["queries_opening"],
             "open": _open(counts),
             **{reason: counts[f"queries_{reason}"] for reason in CLOSURES},
             "budget": str(settings.queries.budget),
-            "budget_spent": share(counts["queries"], allowed),
+            "budget_spent": share(counts["queries"] - counts["queries_opening"], allowed),
         },
         "classes": [
             {"name": name, "predictions": count, "recent": share(mix[name], mix.total())}
@@ -64,6 +78,8 @@ def view(settings: Settings, history: History, now: int) -> View:
             "count": len(models),
             "bytes": counts["model_bytes"],
             "labels": counts["model_labels"],
+            "doubted": counts["model_doubted"],
+            "doubted_lately": lately["model_doubted"],
             "size": {
                 name.removeprefix("model_"): count
                 for name, count in sorted(counts.items())
@@ -116,6 +132,11 @@ def _dead_letters(counts: Counter[str]) -> float:
     return counts["dead_letters"] + sum(counts[f"{role}_refused"] for role in INPUTS)
 
 
+def _rolling(values: Mapping[str, float]) -> float | None:
+    accuracy = share(values.get("recent_right", 0), values.get("recent_scored", 0))
+    return accuracy and min(max(accuracy, 0.0), 1.0)  # corrections may take it a little past
+
+
 def _allowed(values: Mapping[str, float]) -> int:
     return math.ceil(values.get("predictions", 0) * values.get("budget_share", 0))
 
@@ -142,7 +163,7 @@ def _stream(model: Metric) -> dict[str, Any]:
         "name": model["name"],
         "predictions": values.get("predictions", 0),
         "labels": values.get("model_labels", 0),
-        "accuracy": share(values.get("recent_right", 0), values.get("recent_scored", 0)),
+        "accuracy": _rolling(values),
         "open_queries": _open(values),
         "bytes": values.get("model_bytes", 0),
     }

@@ -74,6 +74,12 @@ class Neighbours(_Neighbours, Member):
         if _sweep_is_due(self, context):
             pause_for(context, REQUESTED)
 
+    def unlearn(self, context: Context, lesson: Lesson) -> None:
+        memory = context.memory
+        for slot in range(memory.tally[0].size):
+            if context.keys[slot] == lesson.key and not context.weights[slot]:
+                graph.drop(self.graph, slot % self.reach, memory.entries[slot].born)
+
     def maintain(self, context: Context) -> None:
         clock = context.clock[0]
         if paused_for(context, RECODED):

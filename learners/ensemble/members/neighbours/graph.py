@@ -168,8 +168,15 @@ def forget(graph: Graph, born: int) -> None:
     """Drop the nodes from before a drift."""
     for node in range(graph.tally[0].size):
         if graph.nodes[node].born < born:
-            graph.nodes[node].born = -1
-            put_to_sleep(graph, node)
+            drop(graph, node, graph.nodes[node].born)
+
+
+@kernel
+def drop(graph: Graph, node: int, born: int) -> None:
+    """Put a node to sleep for good, unless a later row has taken its place."""
+    if node < graph.tally[0].size and graph.nodes[node].born == born:
+        graph.nodes[node].born = -1
+        put_to_sleep(graph, node)
 
 
 @kernel

@@ -36,6 +36,7 @@ def learn_buffer(state: State, context: Context) -> None:
         else:
             slot = labelled_slot(memory, n - arrived)
             row, label = memory.rows[slot], memory.entries[slot].label
+            label = label if context.weights[slot] else UNLABELLED
         scale(context, row)
         observe(model.mixture, values, model.random, x, label, USUAL_BIAS)
         if values.evolves and n in (0, arrived):

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 
 from learners.ensemble.context import REQUESTED, Context, Spec, pause_for
-from learners.ensemble.member import Lesson, Member
+from learners.ensemble.member import Lesson, Member, bounded
 from learners.ensemble.members.tokens import table as tables
 from learners.ensemble.members.tokens import terms
 from learners.ensemble.members.tokens.table import CURVATURE, NONE, PULL, Table
@@ -126,6 +126,9 @@ class Regression(_Regression, Member):
         if self.most_room > len(self.table.entries) < tally.size + tally.wanted:
             pause_for(context, REQUESTED)
 
+    def unlearn(self, context: Context, lesson: Lesson) -> None:
+        _correct(self, lesson.tokens.spare, context.clock[0].classes, lesson.label, lesson.weight)
+
     def describe(self) -> dict[str, float]:
         return {"tokens": int(self.table.tally["size"][0])}
 
@@ -169,8 +172,9 @@ def _correct(member: Regression, spare: Array, classes: int, label: int, weight:
     logits, _, errors, curvatures, (row,) = member.scratch
     table, groups = member.table, member.groups
     softmax(logits, classes)
+    weight = bounded(weight, logits[label])
     # With two classes, each weight's step is mirrored by the other's.
-    gain = weight * row.kappa**2 * (2 if classes == 2 else 1)
+    gain = max(weight, 0) * row.kappa**2 * (2 if classes == 2 else 1)
     for c in range(classes):
         errors[c] = weight * row.kappa * ((c == label) - logits[c])
         curvatures[c] = gain * logits[c] * (1 - logits[c])

@@ -13,7 +13,7 @@ import numpy as np
 
 from learners import tokens as kinds
 from learners.ensemble.context import REQUESTED, Context, Spec, pause_for
-from learners.ensemble.member import Lesson, Member
+from learners.ensemble.member import Lesson, Member, bounded
 from learners.ensemble.members.trees import boosting, forest
 from learners.ensemble.members.trees.forest import DEPTH, LEAVES, ROOT, TREES, Forest
 from learners.ensemble.members.trees.grower import RIDGE
@@ -21,7 +21,8 @@ from learners.kernels.arrays import Array, Floats, floats, record
 from learners.kernels.compiler import kernel, outlined
 from learners.kernels.random import new_random, uniform
 from learners.kernels.vectors import copy, softmax
-from learners.rows import UNLABELLED, Change
+from learners.rows import NO_KEY, UNLABELLED, Change
+from learners.storage.files import Arrays
 from learners.storage.parts import Stored, grown, require, within
 from learners.tokens import Tokens
 
@@ -57,6 +58,7 @@ class _Trees(NamedTuple):
     rows: Floats
     """[slot, 2 column + PLAIN or EVIDENCE], as a ring."""
     entries: Array
+    keys: Array
     coded: Array
     """Of each column: whether its plain feature is a category's code."""
     tally: Array
@@ -64,7 +66,12 @@ class _Trees(NamedTuple):
     scratch: Scratch
 
 
+def _with_keys(arrays: Arrays) -> Arrays:
+    return arrays | {"keys": np.full(len(arrays["entries"]), NO_KEY)}
+
+
 class Trees(_Trees, Member):
+    migrations = (_with_keys,)
     slow_to_adapt = True
     torch_inputs = ("numbers", "evidence")
 
@@ -90,6 +97,7 @@ class Trees(_Trees, Member):
             Forest.new(trees, classes),
             rows,
             np.zeros(room, ENTRY),
+            np.full(room, NO_KEY),
             np.zeros(width // 2, bool),
             tally,
             new_random(spec.seed + 1),
@@ -159,9 +167,18 @@ class Trees(_Trees, Member):
         kept = kept if len(self.forest.nodes) and tally.size >= ALL_KEPT else 1.0
         _move_leaves(self, proba, lesson.label, lesson.weight)
         if uniform(self.random) < kept:
+            self.keys[tally.cursor] = lesson.key
             _store(self, lesson.tokens, lesson.label, lesson.weight / kept)
             if tally.cursor == len(self.rows) or tally.due_in <= 0:
                 pause_for(context, REQUESTED)
+
+    def unlearn(self, context: Context, lesson: Lesson) -> None:
+        proba = self.scratch.logits[: context.clock[0].classes]
+        softmax(proba, len(proba))
+        _move_leaves(self, proba, lesson.label, bounded(lesson.weight, proba[lesson.label]))
+        for slot in range(self.tally[0].size):
+            if self.keys[slot] == lesson.key and self.entries[slot].label == lesson.label:
+                self.entries[slot].weight = 0
 
     def check(self, context: Context) -> None:
         size, cursor, _ = self.tally.item()
@@ -207,7 +224,7 @@ def _move_leaves(member: Trees, proba: Floats, label: int, weight: float) -> Non
         curvatures = member.forest.curvatures[tree, member.scratch.leaves[tree]]
         for c in range(len(proba)):
             p = proba[c]
-            curvature = curvatures[c] + np.float32(weight) * p * (np.float32(1) - p)
+            curvature = curvatures[c] + np.float32(max(weight, 0)) * p * (np.float32(1) - p)
             curvatures[c] = min(curvature, np.float32(LEAF_MEMORY))
             error = np.float32(LEAF_RATE * weight) * (np.float32(c == label) - p)
             values[c] += error / (curvatures[c] + np.float32(RIDGE))

@@ -22,7 +22,7 @@ def fit(
     """On some of the rows' `features`. Equal input gives an equal forest."""
     forest, random = Forest.new(TREES, classes), np.random.default_rng(seed)
     shares = np.bincount(labels, weights, classes)
-    forest.base[:] = np.log((shares + 0.1) / shares.sum())
+    forest.base[:] = np.log((shares + 0.1) / max(shares.sum(), 0.1))
     logits = np.tile(forest.base, (len(rows), 1))
     proba, slopes = np.empty_like(logits), floats(2, len(rows))
     grown = 0

@@ -2,6 +2,7 @@
 import { $, call, count, make, percent, relative, showName } from "../shared/page.js";
 
 const REFRESH_MS = 2000;
+const CLASSES_SHOWN = 12;
 
 const bytes = (size) => (size >= 1e6 ? `${(size / 1e6).toFixed(1)} MB` : `${count(size / 1e3)} kB`);
 const ms = (value) => (value == null ? "–" : `${count(value)} ms`);
@@ -42,12 +43,26 @@ function chart(times, values, format, top = Math.max(...values, 1)) {
   return [svg, make("p", "axis", make("span", "", `last ${span}`), make("span", "", `0 to ${format(top)}`))];
 }
 
-function tiles({ accuracy, curves, lag, latency_ms: latency, ...view }) {
+function accuracyTile({ accuracy, quality, curves }) {
+  if (quality.only_class != null) return panel("Rolling accuracy", "–", "Unknown, since the labels name only one class");
   const scored = accuracy.scored
     ? `${percent(accuracy.overall, 1)} overall, of ${count(accuracy.scored)}`
     : "No label has scored it yet";
+  return panel("Rolling accuracy", percent(accuracy.rolling, 1), scored, ...chart(curves.time, curves.accuracy, percent, 1));
+}
+
+function byClass({ classes, rare_class: rare, log_loss: loss, caveat }) {
+  const first = classes.toSorted((a, b) => (b.name === rare) - (a.name === rare)).slice(0, CLASSES_SHOWN);
+  const rows = first.map((c) => [c.name, ...[c.precision, c.recall, c.average_precision].map((share) => percent(share, 1)), count(c.rows)]);
+  const notes = [rare != null && `“${rare}” is rare, so accuracy says little of it.`, loss != null && `The log loss is ${loss.toFixed(3)}.`, caveat];
+  return [make("h2", "", "By class, on recent labels"), make("p", "muted", notes.filter(Boolean).join(" ")),
+    table(["Class", "Precision", "Recall", "Average precision", "Labelled"], rows)];
+}
+
+function tiles(view) {
+  const { curves, lag, latency_ms: latency } = view;
   return [
-    panel("Rolling accuracy", percent(accuracy.rolling, 1), scored, ...chart(curves.time, curves.accuracy, percent, 1)),
+    accuracyTile(view),
     panel("Events a second", count(view.events_per_second), `${count(view.events)} in all`,
       ...chart(curves.time, curves.events_per_second, count)),
     panel("Lag in events", view.workers.length ? count(lag.features) : "–",
@@ -61,14 +76,17 @@ function panels({ labels, queries, models, drift, accuracy, classes, predictions
   const outcome = (name, number, kind) => barred(name, number / labels.read, percent(labels.read ? number / labels.read : null, 1), kind);
   const closed = (name, number, kind) => barred(name, number / queries.asked, count(number), kind);
   const mix = classes.map((each) => each.recent ?? each.predictions / predictions);
-  const change = accuracy.scored ? 100 * (accuracy.rolling - accuracy.overall) : null;
+  const change = accuracy.rolling != null ? 100 * (accuracy.rolling - accuracy.overall) : null;
   return [
     panel("Labels", labels.read ? `${percent(labels.joined / labels.read)} joined` : "None yet",
       `${count(labels.read)} read, with a window of ${labels.window}`,
       outcome("Joined", labels.joined), outcome("Too late", labels.late, "lost"),
       outcome("Matched nothing", labels.unmatched, "lost"),
-      outcome("Repeated", labels.duplicate + labels.conflicting, "lost"), outcome("Refused", labels.refused, "lost")),
-    panel("Queries", `${count(queries.open)} open`, `${count(queries.asked)} asked, on a budget of ${queries.budget}`,
+      outcome("Corrected another", labels.corrected),
+      outcome("Repeated", labels.duplicate + labels.conflicting - labels.corrected, "lost"), outcome("Refused", labels.refused, "lost"),
+      ...(labels.silence ? [row(`Silent events taught as ${labels.silence}`, count(labels.silent))] : [])),
+    panel("Queries", `${count(queries.open)} open`,
+      `${count(queries.asked)} asked, on a budget of ${queries.budget}${queries.opening ? ` and ${count(queries.opening)} to open with` : ""}`,
       barred("Budget spent", queries.budget_spent, percent(queries.budget_spent)),
       closed("Answered", queries.answered), closed("Got their label", queries.labelled),
       closed("Expired", queries.expired, "lost"), closed("Withdrawn", queries.withdrawn, "lost")),
@@ -91,6 +109,10 @@ function draw(view) {
   $("workers").textContent = several(view.workers.length, "worker");
   $("tiles").replaceChildren(...tiles(view));
   $("panels").replaceChildren(...panels(view));
+
+  $("quality").hidden = !view.quality.classes.length;
+  $("quality").replaceChildren(...byClass(view.quality));
+  $(view.quality.rare_class == null ? "tiles" : "problems").after($("quality"));
 
   $("streams").hidden = view.models.count < 2;
   $("streams").replaceChildren(make("h2", "", "Busiest streams"), table(
