@@ -80,7 +80,8 @@ def as_list(y: Any, rows: int) -> list[Any]:
     if not isinstance(y, list):
         if len(shape := np.shape(y if hasattr(y, "shape") else np.asarray(y, object))) != 1:
             raise ValueError(f"y has shape {shape}; it needs one label a row")
-        if type(y) is np.ndarray and y.dtype.kind == "f":
+        kind = getattr(y, "dtype", None)
+        if isinstance(kind, np.dtype) and kind.kind == "f" and not np.ma.is_masked(y):
             y = np.where(np.isnan(y), np.array(None), y)
         y = next((getattr(y, name)() for name in TO_LIST if hasattr(y, name)), y)
     if len(y) != rows:

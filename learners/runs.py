@@ -16,22 +16,22 @@ from learners.storage.parts import Part, require, within
 
 UNLIKELY = 6.0  # nats
 SHORTEST, LONGEST = 5, 256  # of a suspect run; past that, the class has really taken over
-IMPLAUSIBLE = 0.25  # the model's probability of the label
+IMPLAUSIBLE = 0.25  # the model's probability of the label, unless the class's share is lower
 MEMORY = 200  # runs of each class
 
-HISTORY = record(runs=np.float32, labels=np.float32).dtype
+HISTORY = record(runs=np.float32, labels=np.float32, seen=int).dtype
 
 
 class _Runs(NamedTuple):
     history: Array
-    """Of each class: its runs that have ended, and the labels in them that were believed."""
+    """Of each class: its runs that have ended, their labels that were believed, and all `seen`."""
     tally: Array
 
 
 class Runs(_Runs, Part):
     @classmethod
     def new(cls, classes: int) -> Self:
-        tally = record(label=int, length=int, believed=int, correcting=bool, doubted=int)
+        tally = record(label=int, length=int, believed=int, correcting=bool, seen=int, doubted=int)
         return cls(np.zeros(classes, HISTORY), tally)
 
     def check(self) -> None:
@@ -59,6 +59,7 @@ def is_suspect(runs: Runs, label: int) -> bool:
         run.length = run.believed = 0
     run.label, run.length, run.believed = label, run.length + 1, run.believed + 1
     past = runs.history[label]
+    past.seen, run.seen = past.seen + 1, run.seen + 1
     if not (past.runs and SHORTEST <= run.length <= LONGEST):
         return False
     repeats = (past.labels - past.runs + 1) / (past.labels + 2)
@@ -67,8 +68,12 @@ def is_suspect(runs: Runs, label: int) -> bool:
 
 @kernel
 def doubts(runs: Runs, probability: float) -> bool:
-    """Whether to pass over a suspect label, given the model's probability of it."""
-    run, doubted = runs.tally[0], probability < IMPLAUSIBLE
+    """Whether to pass over a suspect label, given the model's probability of it.
+
+    Real cases of a rare class often get a low probability, but seldom less than any event would.
+    """
+    run = runs.tally[0]
+    doubted = bool(probability < min(IMPLAUSIBLE, runs.history[run.label].seen / run.seen))
     run.believed -= doubted
     run.doubted += doubted
     return doubted

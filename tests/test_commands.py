@@ -35,6 +35,12 @@ def test_the_default_demo_finds_its_rare_class():
     assert min(rare["recall"], rare["precision"]) > 0.7  # the numbers alone give about 0.4
 
 
+def test_the_demo_learns_from_reports_and_silence():
+    result = json.loads(weakstream("demo", "--events", 10_000, "--silence", "ok", "--json").stdout)
+    assert result["labels_joined"] == pytest.approx(2000, abs=150)  # all but the commonest class
+    assert result["accuracy"] > 0.9 and result["rare_class"]["precision"] > 0.7
+
+
 def test_the_demo_takes_the_options_that_a_tables_messages_ask_for(tmp_path):
     rows = "".join(f"{n}.204;{n};{'süß' if n % 2 else 'sauer'}\n" for n in range(1, 101))
     (path := tmp_path / "t.csv").write_text(f"weight;batch;class\n{rows}", "cp1252")

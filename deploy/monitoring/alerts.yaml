@@ -66,6 +66,14 @@ groups:
           summary: "The rolling accuracy of {{ $labels.pipeline }} is well below its usual level"
           description: The stream may have drifted. More labels, or a larger budget, speed recovery.
 
+      - alert: WeakstreamClassesInDoubt
+        expr: max by (pipeline, kind) (weakstream_problem{kind=~"class_missed|one_class"}) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.pipeline }} cannot tell its classes apart: {{ $labels.kind }}"
+          description: "`weakstream status` gives each class's figures, and what to try."
+
       - alert: WeakstreamQueriesUnanswered
         expr: max by (pipeline) (weakstream_problem{kind="queries_unanswered"}) == 1
         for: 1d

@@ -45,8 +45,8 @@ class Spec(NamedTuple):
 
     def shaped(self, shape: Shape) -> Spec:
         features, columns, symbolic, embedded, coded, prose = shape
-        kinds = {"symbolic": symbolic or coded, "embedded": embedded, "prose": prose}
-        return self._replace(features=features, columns=columns, **kinds)
+        sized = self._replace(features=features, columns=columns)
+        return sized._replace(symbolic=symbolic or coded, embedded=embedded, prose=prose)
 
     @property
     def narrow(self) -> bool:

@@ -152,6 +152,8 @@ class Checkup:
             if len(good := self._decoded[role]):
                 judge = content.events if role == "features" else content.labels
                 yield from judge(self._settings, good)
+                if role == "labels":
+                    yield from content.coverage(self._settings, good)
         elif role == "features" or (role == "labels" and self._settings.has_labels):
             found = f"{self._settings.topic(role)} is empty"
             yield Finding(role, "warning", found, "check again once it is not")

@@ -89,13 +89,6 @@ def leaks(settings: Settings, events: pa.RecordBatch, labels: pa.RecordBatch) ->
 def labels(settings: Settings, sample: pa.RecordBatch) -> Iterator[Finding]:
     names = classes.classes_of(sample, settings.labels.declared)
     count, most = len(names), settings.learner.max_classes
-    if (only := classes.only_class(sample, names)) and not settings.labels.silence:
-        found = f"every sampled label is {only!r}, and a model cannot learn from one class"
-        mend = "if an event with no label is of another class, name that in labels.silence"
-        yield Finding("labels", "warning", found, mend)
-    elif only and class_key(only) == class_key(settings.labels.silence or ""):
-        found = f"every sampled label is {only!r}, which is labels.silence too"
-        yield Finding("labels", "warning", found, "set labels.silence to the class with no labels")
     known = Spellings(names)
     if blank := [name for name in sample["label"].unique().to_pylist() if not known.find(name)]:
         found = f"labels such as {blank[0]!r} mean no label, and would be dead letters"
@@ -103,14 +96,26 @@ def labels(settings: Settings, sample: pa.RecordBatch) -> Iterator[Finding]:
     for first, second in list(near_twins(names))[:1]:
         found = f"{first!r} and {second!r} would be two classes"
         yield Finding("labels", "warning", found, "if they are one, spell them alike")
-    keys = map(class_key, [*names, *settings.labels.declared])
-    for name in sorted(settings.predictions.rules.keys() - keys):
-        found = f"no sampled label is {name!r}, which has a rule under [predictions]"
-        yield Finding("labels", "warning", found, "check its spelling")
     if count > most and _is_one_stream(sample):
         found = f"there are {count:,} different labels, and a model takes {most}"
         mend = "map label to the class, or raise learner.max_classes"
         yield Finding("labels", "failed", found, mend)
+
+
+def coverage(settings: Settings, sample: pa.RecordBatch) -> Iterator[Finding]:
+    """Whether the labels topic names the classes that the settings need."""
+    names = classes.classes_of(sample, settings.labels.declared)
+    if (only := classes.only_class(sample, names)) and not settings.labels.silence:
+        found = f"every sampled label is {only!r}, and a model cannot learn from one class"
+        mend = "if an event with no label is of another class, name that in labels.silence"
+        yield Finding("labels", "warning", found, mend)
+    elif only and class_key(only) == class_key(settings.labels.silence or ""):
+        found = f"every sampled label is {only!r}, which is labels.silence too"
+        yield Finding("labels", "warning", found, "set labels.silence to the class with no labels")
+    keys = map(class_key, [*names, *settings.labels.declared])
+    for name in sorted(settings.predictions.rules.keys() - keys):
+        found = f"no sampled label is {name!r}, which has a rule under [predictions]"
+        yield Finding("labels", "warning", found, "check its spelling")
 
 
 def answers_alone(settings: Settings) -> Finding:

@@ -1,7 +1,7 @@
 """What a new stream's model starts as: a fresh learner, or a copy of a model file."""
 
 import learners
-from learners import Learner, open_encoder
+from learners import Learner, Spellings, open_encoder
 from pipeline.errors import Refusal
 from pipeline.settings import Settings
 
@@ -35,7 +35,7 @@ def new_learner(settings: Settings) -> Learner:
 
 
 def given(settings: Settings) -> tuple[int | None, list[str]]:
-    """The width, if it is fixed, and the classes that every model has from its start."""
+    """The width, if it is fixed, and the classes that every stream has from its start."""
     learner = new_learner(settings)
     widths = {
         "features.count": settings.features.count,
@@ -46,4 +46,11 @@ def given(settings: Settings) -> tuple[int | None, list[str]]:
     if len(found) > 1:
         counts = ", ".join(f"{name} has {n}" for name, n in widths.items() if n is not None)
         raise Refusal(f"the settings disagree on the number of features: {counts}")
-    return found.pop() if found else None, learner.classes_.tolist()
+    classes = learner.classes_.tolist()
+    spellings = Spellings(classes)
+    classes += [name for name in settings.labels.declared if spellings.find(name) is None]
+    if settings.labels.declared and len(classes) > (limit := settings.learner.max_classes):
+        raise Refusal(
+            f"[labels] makes {len(classes)} classes; raise learner.max_classes from {limit}"
+        )
+    return found.pop() if found else None, classes

@@ -86,7 +86,10 @@ def warm_up(settings: Settings) -> None:
     """Compiles or loads the kernels, so that a worker joins its group ready to work."""
     learner = settings.learner.model_dump(include={"kind", "keep_rows"})
     features = settings.features.model_dump(include={"text_model"})
-    pipeline = LocalPipeline(Settings.of(learner=learner, features=features))
+    rules = {"share": {"0": 0.5}, "precision": {"1": 0.5}} if settings.predictions.rules else {}
+    queries = {"opening": min(settings.queries.opening, 1)}
+    sections = {"learner": learner, "features": features, "predictions": rules, "queries": queries}
+    pipeline = LocalPipeline(Settings.of(**sections))
     keys = [{"id": str(n), "timestamp": n, "stream": str(n % 2)} for n in range(2200)]
     events = [
         key | (_named_values(n) if n % 2 else {"features": [n % 7, 1.0]})

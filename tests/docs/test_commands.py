@@ -285,6 +285,29 @@ def test_sending_a_table_and_repaired_records(reader, configured):
     assert "repaired" in {found["id"] for found in pipeline.read("features")}
 
 
+def write_orders(others):
+    X, y = parts(3000)
+    rows = [(x, "fraud" if name == "faulty" else others) for x, name in zip(X, y, strict=True)]
+    lines = (
+        f"{a:.2f},{b:.2f},{y}\n" for n, ((a, b), y) in enumerate(rows) if n % 2 == 0 or n % 20 == 1
+    )
+    Path("orders.csv").write_text("amount,items,class\n" + "".join(lines))
+
+
+@follows("labels.md")
+def test_positives_only(reader):
+    write_orders(others="")
+    figures = json.loads(reader.call("--silence ok", "--json"))
+    assert figures["silent"] > 1000 and figures["classes"]["fraud"]["precision"] > 0.95
+
+
+@follows("rare.md")
+def test_a_rare_class(reader):
+    write_orders(others="ok")
+    assert "The class 'fraud' is rare" in reader.call("--precision")
+    assert "Precision against recall" in Path("orders.html").read_text()
+
+
 @follows("evaluation.md")
 def test_evaluating(reader):
     exec(*blocks("evaluation.md", "python"), {})

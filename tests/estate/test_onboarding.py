@@ -311,15 +311,18 @@ def test_a_topic_of_positives_gets_silence_drafted(more, label, silence):
     assert settings.labels.silence == silence and "CHECK THIS" in text
     sample = admitted(settings, "labels", labels).batch
     assert set(sample["label"].to_pylist()) == {label}
-    assert not list(content.labels(settings, sample))
-    [finding] = content.labels(Settings.of(), sample)
+    assert not list(content.coverage(settings, sample))
+    [finding] = content.coverage(Settings.of(), sample)
     assert finding.status == "warning" and "labels.silence" in finding.mend
 
 
 def test_check_points_out_blanks_near_twins_and_a_rule_for_no_class():
     rows = ({"id": "a", "timestamp": NOW, "label": y} for y in ("good", "GOOD", "good.", "NaN"))
     settings = Settings.of(predictions={"threshold": {"bad": 0.1}})
-    found = [finding.found for finding in content.labels(settings, Record.LABEL.batch(rows))]
+    sample = Record.LABEL.batch(rows)
+    found = [
+        f.found for f in (*content.labels(settings, sample), *content.coverage(settings, sample))
+    ]
     assert [text.split("'")[1] for text in found] == ["NaN", "good", "bad"]
 
 

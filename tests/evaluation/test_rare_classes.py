@@ -102,7 +102,6 @@ def test_silence_is_calibrated_from_the_first_window_and_as_good_as_all_labels(
     options = f"--silence ok --window 2000 --delay {delay}"
     found = of_fraud(predictions(orders(others=""), options))
     for rows in np.split(np.arange(2000, ROWS), 3):
-        print(found[rows].mean() / FRAUD.mean(), FRAUD[rows].mean() / FRAUD.mean())
         assert found[rows].mean() == pytest.approx(FRAUD.mean(), rel=0.2)
     silent, whole = evaluate(orders(others=""), options), evaluate(orders(), "--delay 2000")
     assert silent["average_precision"] > whole["average_precision"] - 0.02

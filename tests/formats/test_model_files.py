@@ -12,7 +12,7 @@ import learners
 from learners.storage import files
 from tests.formats.models import CASES, future
 
-FILES = ["models-1.zip", "models-2-81530e0.zip", "models-2.zip"]
+FILES = ["models-1.zip", "models-2-81530e0.zip", "models-2.zip", "models-2-anchors.zip"]
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def archive(request):
 
 @pytest.mark.parametrize(
     ("archive", "name"),
-    [(file, name) for file in FILES for name in CASES if "named" not in name or file == FILES[-1]],
+    [(file, name) for file in FILES for name in CASES if "named" not in name or file in FILES[2:]],
     indirect=["archive"],
 )
 def test_a_model_goes_on_as_it_did(archive, name, tmp_path):
@@ -33,7 +33,7 @@ def test_a_model_goes_on_as_it_did(archive, name, tmp_path):
     assert model.get_params() == make(random_state=0).get_params()
     figures, *expected = json.loads(archive.read(f"{name}.json"))
     added = {"tokens": 0, "trees": 0} if isinstance(model, learners.ParsNet) else {}
-    assert model.describe() == added | figures | {"bytes": ANY, "doubted": 0}
+    assert model.describe() == added | {"doubted": 0} | figures | {"bytes": ANY}
     for found, then in zip(future(model, features), expected, strict=True):
         np.testing.assert_allclose(found, then, atol=0.02)  # on any CPU
 

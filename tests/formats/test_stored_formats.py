@@ -15,13 +15,14 @@ from pipeline.runtime.tasks import read_progress
 from pipeline.stages import packing
 from pipeline.stages.batch import Batch
 from pipeline.stages.learn.open_queries import Query
+from tests.formats import unsettled
 from tests.formats.story import PROBES, Story, features, named
 from tests.support.stages import Rig, event, label
 
 each_kind = pytest.mark.parametrize("kind", ["parsnet", "mpart", "parsnet-published"])
 
 
-FILES = [f"version-{n}.zip" for n in ("1", "1-84d334f", "2", "3", "4")]
+FILES = [f"version-{n}.zip" for n in ("1", "1-84d334f", "2", "3", "4", "5")]
 
 
 @pytest.fixture(params=FILES)
@@ -103,7 +104,7 @@ def test_a_model_file_opens(archive, kind, tmp_path):
     assert model.teach([features(1)], ["odd"]).describe()["labels"] == 301
 
 
-@pytest.mark.parametrize("archive", FILES[:4], indirect=True)
+@pytest.mark.parametrize("archive", FILES[:5], indirect=True)
 def test_a_migrated_checkpoint_opens_in_its_turn(archive):
     story, topic = recovered(archive, "mpart"), under(archive, "mpart/state/")
     for role, task in story.tasks.items():
@@ -134,6 +135,45 @@ def test_a_log_that_an_earlier_join_ran_is_replayed_by_its_rules_until_a_checkpo
     assert not joins_a_stalled_label("before", 0)
     rig.checkpoint()
     assert joins_a_stalled_label("after", 20_000)
+
+
+def test_an_earlier_joins_log_keeps_first_labels_and_their_spelling_until_a_checkpoint():
+    def taught(id_):
+        rig.feed([event(id_, 0)], [label(id_, n, y) for n, y in enumerate(("NA", "OK", "ok"))])
+        rig.idle()
+        return [value for _, own, value, _ in rig.joined if own == id_]
+
+    rig = Rig(learn=False)
+    rig.checkpoint()
+    rig.join.topic = {key: value for key, value in rig.join.topic.items() if "corrects" not in key}
+    rig.crash()
+    assert taught("before") == ["NA"]
+    rig.checkpoint()
+    rig.crash()
+    assert taught("after") == ["NA", "OK"]
+
+
+@pytest.mark.parametrize("archive", ["version-4.zip"], indirect=True)
+def test_a_label_that_an_earlier_release_took_can_be_corrected(archive):
+    story = recovered(archive, "parsnet")
+    before = story.tasks["samples"].stage.models.peek("s").counts.copy()
+    story.feed(features=Story.events([5101]), labels=[label(4485, 5100, "even", stream="s")])
+    after = story.tasks["samples"].stage.models.peek("s").counts
+    assert (after["labels_scored"], after["labels_right"]) == (300, before["labels_right"] - 1)
+
+
+@pytest.mark.parametrize("archive", ["unsettled-4.zip"], indirect=True)
+def test_open_windows_answers_and_an_allowance_carry_on(archive):
+    rig = unsettled.rig()
+    for name, host in zip(("join", "learn"), rig.hosts, strict=True):
+        host.topic, host.generation = under(archive, f"{name}/"), 1
+    rig.crash()
+    rig.feed(answers=[label(0, 999, "ok")], labels=[label(4, 6, "fraud")])
+    rig.feed([event(n, 5000 + n, [n % 4]) for n in range(100, 400)])
+    counts = rig.model().counts
+    assert (counts["answers_corrected"], counts["queries_opening"]) == (1, 30)
+    assert [int(x) for _, _, y, (x,) in rig.joined if y == "fraud"] == [3, 4]
+    assert rig.counts["events_silent"] == 38
 
 
 def test_an_encoder_file_opens(archive, tmp_path):

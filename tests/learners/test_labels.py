@@ -89,6 +89,13 @@ def test_a_stuck_labeller_costs_under_a_tenth_of_the_accuracy(either, blobs, cla
     assert model.describe()["doubted"] > run / 4
 
 
+def test_a_batch_of_real_cases_of_a_rare_class_is_mostly_believed():
+    random = np.random.default_rng(0)
+    y = np.append(random.random(6000) < 0.03, [True] * 100)
+    X = random.normal(size=(len(y), 3)) + 1.2 * y[:, None]
+    assert ParsNet(random_state=0).partial_fit(X, y).describe()["doubted"] < 20
+
+
 def test_a_new_concept_is_not_doubted(blobs):
     model = ParsNet(random_state=0).partial_fit(*blobs(2000))
     X, y = blobs(600, seed=1)

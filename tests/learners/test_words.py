@@ -26,8 +26,7 @@ def test_unlabelled_text_teaches_words_that_no_label_had():
         ParsNet(random_state=0, use_unlabelled=use).partial_fit(X, labels).score(*probes)
         for use in (True, False)
     )
-    print(using, without)
-    assert using > without + 0.1
+    assert using > without + 0.2
 
 
 def test_text_that_comes_late_gets_the_member_however_the_model_is_stored(tmp_path):

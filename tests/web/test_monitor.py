@@ -160,13 +160,13 @@ def test_a_worker_and_status_agree_on_real_kafka(deploy):
     pipeline.stop(worker)
 
 
-def view_after(labels, answers=False, **sections):
+def view_after(reported, answers=False, **sections):
     """Every 25th of 2,000 events is fraud, and nothing sets it apart."""
     settings, now = Settings.of(**sections), now_ms()
     pipeline, truth = LocalPipeline(settings), lambda n: "ok" if int(n) % 25 else "fraud"
     for start in range(0, 2000, 100):
         keys = [{"id": str(n), "timestamp": now + n} for n in range(start, start + 100)]
-        given = [key | {"label": truth(key["id"])} for key in keys if truth(key["id"]) in labels]
+        given = [key | {"label": truth(key["id"])} for key in keys if truth(key["id"]) in reported]
         events = Record.FEATURE.batch(key | {"features": [1.0]} for key in keys)
         found = dict(
             pipeline.feed({"features": events, "labels": Record.LABEL.batch(given)}, now + 9000)

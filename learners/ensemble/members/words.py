@@ -26,8 +26,9 @@ from learners.tokens import LETTERS, WORD, Tokens
 BUCKETS = 2**14  # that words are hashed into
 PRIOR = 600.0  # words
 SHARPNESS = 1.8
-AMPLE = 25  # labels a class, from which its voice and that of unlabelled rows fade
+AMPLE = 25  # labels a class, past which the regression on tokens knows better
 UNLABELLED_WEIGHT = 5.0  # of all the rows from one label to the next, beside one label
+GUIDED = 80  # labels, past which that weight fades
 BALANCE = 3.0  # how hard the unlabelled rows' classes are held to the labels' shares
 MEMORY = 20_000.0  # rows' worth of counts, at which all are halved
 MULTIPLIED = 32  # words to one logarithm, which would else take most of the time
@@ -57,7 +58,8 @@ class Words(_Words, Member):
 
     def score(self, context: Context, x: Floats, tokens: Tokens, logits: Floats) -> None:
         _evidence(self, tokens, logits)
-        scale(logits, math.sqrt(_scarcity(context)), len(logits))
+        ample = context.clock[0].labels / (AMPLE * len(logits))
+        scale(logits, 1 / math.sqrt(1 + ample), len(logits))
         add_scaled(logits, 1, context.priors, len(logits))
 
     def learn(self, context: Context, lesson: Lesson) -> None:
@@ -68,18 +70,11 @@ class Words(_Words, Member):
         elif context.hyperparameters[0].uses_unlabelled and clock.classes > 1:
             gap = max(clock.label_gap, (clock.rows - clock.last_label) / 4, UNLABELLED_WEIGHT)
             if _guess(self, lesson.tokens, shares):
-                weight = _scarcity(context) * UNLABELLED_WEIGHT / gap
+                weight = UNLABELLED_WEIGHT / gap / (1 + clock.labels / GUIDED)
                 _count(self, lesson.tokens, shares, weight, GUESSES)
 
     def unlearn(self, context: Context, lesson: Lesson) -> None:
         _count_label(self, lesson, context.scratch.work[0, : context.clock[0].classes])
-
-
-@kernel
-def _scarcity(context: Context) -> float:
-    """From 1 with no labels, towards 0. With many, the regression on tokens knows better."""
-    clock = context.clock[0]
-    return float(1 / (1 + clock.labels / (AMPLE * clock.classes)))
 
 
 @outlined

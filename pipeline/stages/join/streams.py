@@ -77,8 +77,6 @@ class Streams:
         self._names = pa.array([], pa.string())
         self._width, self._classes = initial_model.given(settings)
         self._declared = settings.labels.declared
-        spellings = Spellings(self._classes)
-        self._classes += [name for name in self._declared if spellings.find(name) is None]
         known = {name for stream in self._all for name in stream.classes}.union(self._classes)
         self._blank_classes = {class_key(name) for name in known if is_blank(name)}
         self.spells = True
