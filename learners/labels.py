@@ -44,9 +44,7 @@ class Classes:
             return labels
         spellings = Spellings([*self.seen, *self.declared])
         for label in distinct:
-            plain = as_label(
-                label, None if isinstance(label, str) and label in self._targets else missing
-            )
+            plain = label if label in self._targets else as_label(label, missing)
             distinct[label] = None if plain is None else spellings.add(plain)
         return list(map(distinct.__getitem__, labels))
 

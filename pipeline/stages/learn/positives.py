@@ -1,8 +1,4 @@
-"""Keeps a labels topic that only ever names one class from swamping the annotators' answers.
-
-Such a topic reports the positives, and says nothing of the rest. Without `labels.silence` its
-labels cannot be set against negatives, so a model is taught only a few for each answer.
-"""
+"""What tells a topic of positives from one that has merely not named its second class yet."""
 
 from collections import Counter
 from collections.abc import Mapping

@@ -10,13 +10,13 @@ import pyarrow as pa
 from learners import Array
 from pipeline.settings import Settings
 from pipeline.stages import batch as batches
-from pipeline.stages import initial_model
 from pipeline.stages.batch import ANSWER, LABEL, MAX_AHEAD, RETRACT, Batch, Output
 from pipeline.stages.learn.cache import Memory
 from pipeline.stages.learn.models import Models
 from pipeline.stages.learn.open_queries import OPENING, Query
 from pipeline.stages.learn.predictions import Turn, is_predicted, predictions
 from pipeline.stages.learn.querying import Querying
+from pipeline.stages.learn.rationing import Rationing
 from pipeline.stages.learn.scoring import Scoring
 from pipeline.stages.packing import Parts
 from pipeline.stages.store import Store
@@ -30,6 +30,7 @@ class Learn:
         """A worker's learn stages share one `memory`."""
         self.models = Models(store, settings, memory or Memory(settings))
         self._settings, self._querying = settings, Querying(store, settings, self.models)
+        self._rationing = Rationing(settings, self.models, self._querying.is_open)
         self._scoring = Scoring(store, self.models)
 
     def process(self, batch: Batch, journal: Sequence[Any] | None = None) -> Output:
@@ -44,8 +45,9 @@ class Learn:
         answers, answered = querying.take_answers(batches.select(batch.rows, kinds == ANSWER))
         if answered:
             self._scoring.score_answers(answers, answered)
-        rationed = self._rationed(labels, {query.stream for query in answered})
-        rows = batches.concat([answers, self._ration(querying.reconcile(samples), rationed)])
+        streams = (query.stream for query in answered)
+        samples = self._rationing.admit(querying.reconcile(samples), labels, streams)
+        rows = batches.concat([answers, samples])
         asked: list[Query] = []
         if len(rows):
             asked = self._run(rows, batch.header["time"], batch.header["wall"], output)
@@ -83,44 +85,6 @@ class Learn:
                 for slot in range(min(model.counts["queries"] - opened, budget.queries)):
                     active.spend(slot * budget.period // budget.queries)
 
-    def _rationed(self, labels: pa.RecordBatch, answered: set[str | None]) -> list[str | None]:
-        """The streams whose labels are rationed, of those that have new labels or answers."""
-        if self._settings.labels.silence:
-            return []
-        streams, codes = batches.distinct(labels["stream"])
-        heard = {stream: list[str]() for stream in sorted(answered, key=str)}
-        if unsure := [code for code, name in enumerate(streams) if self.models[name].positives]:
-            at = np.flatnonzero(np.isin(codes, unsure))
-            for code, name in zip(codes[at], labels["label"].take(at).to_pylist(), strict=True):
-                heard.setdefault(streams[code], []).append(name)
-        return [stream for stream, names in heard.items() if self._is_rationed(stream, names)]
-
-    def _is_rationed(self, stream: str | None, labels: list[str]) -> bool:
-        model = self.models[stream]
-        if not (positives := model.positives) or not positives.hear_labels(labels):
-            model.positives = None
-            return False
-        if not positives.rationed and positives.is_contradicted(model.mix):
-            positives.rationed = True
-            if model.active.classes == [positives.only]:  # it has learned that all is one class
-                model.active.start_over(initial_model.new_learner(self._settings))
-                model.candidate = None
-        return positives.rationed
-
-    def _ration(self, samples: pa.RecordBatch, streams: list[str | None]) -> pa.RecordBatch:
-        """Leaves out those streams' labels that are over the ration, unless a query awaits them."""
-        if not streams:
-            return samples
-        rationed, wanted = set(streams), np.ones(len(samples), bool)
-        at = np.flatnonzero(samples["kind"].to_numpy() == LABEL)
-        columns = samples.select(["stream", "serial"]).take(at).to_pydict().values()
-        for row, stream, serial in zip(at, *columns, strict=True):
-            if stream in rationed and not self._querying.is_open(serial):
-                model = self.models[stream]
-                wanted[row] = admitted = model.positives is None or model.positives.admits()
-                model.counts["labels_withheld"] += not admitted
-        return batches.select(samples, wanted)
-
     def _run(self, rows: pa.RecordBatch, time: int, wall: int, output: Output) -> list[Query]:
         """Takes each model through its rows. Publishes the predictions, and returns the queries."""
         streams, codes = batches.distinct(rows["stream"])
@@ -133,7 +97,8 @@ class Learn:
         for code, start, stop in batches.groups(codes):
             own, span = labels[labels_before[start] : labels_before[stop]], slice(start, stop)
             active = (model := self.models[streams[code]]).active
-            step = active.step(parts.packed(start, stop), ops[span], own, serials[span], True)
+            packed = parts.packed(start, stop)
+            step = active.step(packed, ops[span], own, serials[span], verbatim=True)
             about = active.classes, step, active.strategy, active.candidate
             turns.append(Turn(model, start, stop, *about))
             model.counts["predictions"] += stop - start - len(own)
@@ -171,11 +136,7 @@ def _running(flags: Array) -> Array:
 
 
 def _queries(
-    turns: list[Turn],
-    rows: pa.RecordBatch,
-    records: pa.RecordBatch,
-    predicted: Array,
-    time: int,
+    turns: list[Turn], rows: pa.RecordBatch, records: pa.RecordBatch, predicted: Array, time: int
 ) -> list[Query]:
     """The steps' queries, with their events' details. Each model keeps its candidate's."""
     models, candidates = [turn.model for turn in turns], [turn.candidate for turn in turns]

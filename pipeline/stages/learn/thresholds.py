@@ -42,38 +42,29 @@ def choose(
     """The place among `classes` of each row's, or NONE. `held` is the model's state, by rule."""
     merits = np.where(np.arange(len(classes)) < rows.known[:, None], rows.proba, -np.inf)
     for place, name in enumerate(classes):
-        if rule := rules.get(key := class_key(name)):
+        if rule := rules.get(class_key(name)):
             own = logits(rows.proba[:, place].astype(float))
-            excess = own - _thresholds(*rule, held, key, name, own, rows)
+            excess = own - _thresholds(*rule, held, name, own, rows)
             merits[:, place] = np.where((excess >= 0) & (place < rows.known), 2 + excess, -np.inf)
     return np.where(merits.max(axis=1, initial=-np.inf) > -np.inf, merits.argmax(axis=1), NONE)
 
 
 def _thresholds(
-    kind: str,
-    value: float,
-    held: dict[str, list[float]],
-    key: str,
-    name: str,
-    own: Array,
-    rows: Rows,
+    kind: str, value: float, held: dict[str, list[float]], name: str, own: Array, rows: Rows
 ) -> Array:
     """In log-odds, at each row."""
-    found = logits(np.full(len(own), value))
+    found, rule = logits(np.full(len(own), value)), f"{kind}/{name}"
+    if kind == "threshold":
+        return found
+    state = np.array(held.get(rule, np.zeros(2 if kind == "share" else 2 * BINS)))
     if kind == "share":
-        state = np.array(held.get(f"share/{key}", [0.0, 0.0]))
         _hold_share(value, state, own, (rows.kinds == EVENT) & (rows.known > 1), found)
-    elif kind == "precision":
-        state, number = (
-            np.array(held.get(f"precision/{key}", [0.0] * 2 * BINS)),
-            class_numbers([name]),
-        )
+    else:
+        number = class_numbers([name])
         then = logits(probability(rows.opinions, number.repeat(len(own))))
         signs = ((rows.kinds == LABEL) * 1.0 - (rows.kinds == RETRACT)) * ~np.isnan(then)
         _hold_precision(value, state.reshape(2, BINS), then, rows.truths == number, signs, found)
-    else:
-        return found
-    held[f"{kind}/{key}"] = state.tolist()
+    held[rule] = state.tolist()
     return found
 
 
