@@ -16,7 +16,8 @@ from learners.storage.parts import Part, require, within
 
 UNLIKELY = 6.0  # nats
 SHORTEST, LONGEST = 5, 256  # of a suspect run; past that, the class has really taken over
-IMPLAUSIBLE = 0.25  # the model's probability of the label, unless the class's share is lower
+IMPLAUSIBLE = 0.25  # the model's probability of the label
+MARGIN, SURPLUS = 0.1, 2.5  # a share of a run, and labels: plausible ones beyond twice chance
 MEMORY = 200  # runs of each class
 
 HISTORY = record(runs=np.float32, labels=np.float32, seen=int).dtype
@@ -31,7 +32,8 @@ class _Runs(NamedTuple):
 class Runs(_Runs, Part):
     @classmethod
     def new(cls, classes: int) -> Self:
-        tally = record(label=int, length=int, believed=int, correcting=bool, seen=int, doubted=int)
+        counts = dict.fromkeys(("length", "believed", "suspects", "plausible"), int)  # in this run
+        tally = record(label=int, **counts, correcting=bool, seen=int, doubted=int)
         return cls(np.zeros(classes, HISTORY), tally)
 
     def check(self) -> None:
@@ -56,7 +58,7 @@ def is_suspect(runs: Runs, label: int) -> bool:
         ended = runs.history[run.label]
         kept = 1 - 1 / MEMORY
         ended.runs, ended.labels = kept * ended.runs + 1, kept * ended.labels + run.believed
-        run.length = run.believed = 0
+        run.length = run.believed = run.suspects = run.plausible = 0
     run.label, run.length, run.believed = label, run.length + 1, run.believed + 1
     past = runs.history[label]
     past.seen, run.seen = past.seen + 1, run.seen + 1
@@ -70,10 +72,14 @@ def is_suspect(runs: Runs, label: int) -> bool:
 def doubts(runs: Runs, probability: float) -> bool:
     """Whether to pass over a suspect label, given the model's probability of it.
 
-    Real cases of a rare class often get a low probability, but seldom less than any event would.
+    A batch of real cases of a rare class has many that the model does not expect. But it also has
+    far more plausible ones than events at random would.
     """
-    run = runs.tally[0]
-    doubted = bool(probability < min(IMPLAUSIBLE, runs.history[run.label].seen / run.seen))
+    run, plausible = runs.tally[0], probability >= IMPLAUSIBLE
+    run.suspects, run.plausible = run.suspects + 1, run.plausible + plausible
+    by_chance = runs.history[run.label].seen / run.seen
+    is_real = run.plausible >= (MARGIN + 2 * by_chance) * run.suspects + SURPLUS
+    doubted = not (plausible or is_real)
     run.believed -= doubted
     run.doubted += doubted
     return doubted

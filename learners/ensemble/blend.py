@@ -20,7 +20,7 @@ import numpy as np
 
 from learners.kernels.arrays import Array, Floats, floats, record
 from learners.kernels.compiler import kernel
-from learners.kernels.vectors import add_scaled, clear, copy, dot, largest, loosen, softmax
+from learners.kernels.vectors import add_scaled, clear, copy, dot, largest, loosen, scale, softmax
 from learners.storage.files import Arrays
 from learners.storage.parts import Part, require, within
 
@@ -191,11 +191,17 @@ def calibrate(blend: Blend, proba: Floats, shares: Floats, label: int, weight: f
     offsets, curvatures = blend.offsets[OFFSET], blend.offsets[CURVATURE]
     for c in range(len(proba)):
         if RARE * len(proba) * shares[c] < 1:
-            curvature = curvatures[c] + abs(weight) * proba[c] * (1 - proba[c])
+            curvature = curvatures[c] + weight * proba[c] * (1 - proba[c])
             curvatures[c] = min(curvature, MOST_CURVATURE)
             offsets[c] += weight * ((c == label) - proba[c]) / (curvatures[c] + LEAST_CURVATURE)
         else:
             offsets[c] *= 0.99  # it is no longer rare
+
+
+@kernel
+def distrust_offsets(blend: Blend) -> None:
+    """They follow the last few labels, so a burst of corrections would carry them away."""
+    scale(blend.offsets[OFFSET], 0.8, blend.offsets.shape[1])
 
 
 @kernel

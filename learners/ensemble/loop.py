@@ -177,7 +177,7 @@ def _retract(state: State, lesson: Lesson, proba: Floats) -> None:
     blend.mix(state.blend, blend.LEARNED, context.priors, proba)
     weight = bounded(lesson.weight, proba[lesson.label] / 4)  # sooner than any member's
     blend.reweigh(state.blend, proba, lesson.label, weight, 0.0, context.scratch.work)
-    blend.calibrate(state.blend, proba, context.shares, lesson.label, weight)
+    blend.distrust_offsets(state.blend)
     drift.forget_label(context.detector[0], context.shares[: clock.classes], lesson.label)
     dispatch.unteach_each(state, lesson)
     clock.labels = max(clock.labels - 1, 0)

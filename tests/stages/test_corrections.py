@@ -1,6 +1,7 @@
 """The later label or answer wins, and a class has one spelling."""
 
 import random
+from functools import partial
 
 import pytest
 from hypothesis import given, settings
@@ -8,6 +9,8 @@ from hypothesis import strategies as st
 
 from pipeline.settings import DAY
 from pipeline.stages.batch import LABEL, RETRACT
+from pipeline.stages.packing import unpack
+from tests.support.records import NOW
 from tests.support.stages import Rig, event, label
 
 ASK_ALL = {"budget": "1/1"}
@@ -87,6 +90,65 @@ def test_ok_then_fraud_teaches_fraud_and_is_scored_as_fraud(kind):
     counts = rig.model().counts
     assert (counts["labels_right"], counts["labels_scored"]) == (sum(right), 3000)
     assert scores(rig)["labels/labelled/fraud"] == pytest.approx(truth.count("fraud"), rel=0.01)
+
+
+def provisionally(rig, events, late, size=100):
+    """Every event is labelled ok, and about half are corrected. Returns each one's truth."""
+    truth = random.Random(0).choices(["ok", "fraud"], k=len(events))
+    for start in range(0, len(events) + late, size):
+        rows = range(start, min(start + size, len(events)))
+        labels = [label(n, n + 1, "ok") for n in rows]
+        due = range(max(start - late, 0), min(start + size - late, len(events)))
+        labels += [label(n, n + late, "fraud") for n in due if truth[n] == "fraud"]
+        rig.feed([events[n](truth[n]) for n in rows], sorted(labels, key=lambda y: y["timestamp"]))
+    return truth
+
+
+@pytest.mark.parametrize("late", [50, 500])
+def test_provisional_labels_wait_for_their_corrections(late):
+    """Taught at once, they would show that the latest hours are all ok."""
+
+    def order(n, truth):
+        shop = f"s{n * 7 % 20 * 2 + (truth == 'ok')}"
+        return event(n, n, [n % 3], categories={"shop": shop}, times={"at": 900_000 * n})
+
+    rig = Rig(learner={"kind": "parsnet"})
+    truth = provisionally(rig, [partial(order, n) for n in range(5000)], late)
+    right = [p["label"] == y for p, y in zip(rig.out["predictions"], truth, strict=True)]
+    assert sum(right[3000:]) / 2000 > 0.95
+    rig.idle()
+    assert rig.model().counts["labels_scored"] == 5000
+
+
+@settings(max_examples=15)
+@given(seed=st.integers(0, 2**32))
+def test_waiting_loses_no_label_and_teaches_none_before_its_time(seed):
+    rng, rig, expected, labels = random.Random(seed), Rig(learn=False), {}, []
+    for n in range(400):
+        values = rng.choice([[], ["ok"], ["ok"], ["ok", "fraud"], ["ok", "fraud", "ok"]])
+        times = sorted(rng.sample(range(n, n + rng.choice([10, 40, 150])), len(values)))
+        labels += [label(n, time, y) for time, y in zip(times, values, strict=True)]
+        expected |= {n: (values[-1], times[-1])} if values else {}
+    for start in range(0, 600, 40):
+        due = [y for y in labels if start <= y["timestamp"] - NOW < start + 40]
+        rig.feed([event(n, n, [n]) for n in range(start, start + 40)], due)
+        rng.choice([rig.checkpoint, rig.crash, int])()
+    rig.idle()
+
+    standing, now = {}, 0
+    for row in rig.samples:
+        n = int(unpack(row["features"])["features"][0])
+        if row["kind"] == RETRACT:
+            assert standing.pop(n)[0] == row["label"]
+        elif row["kind"] == LABEL:
+            assert n not in standing
+            standing[n] = row["label"], now
+        else:
+            now = n
+    assert {n: y for n, (y, _) in standing.items()} == {n: y for n, (y, _) in expected.items()}
+    firsts = {int(y["id"]): y["timestamp"] - NOW for y in reversed(labels)}
+    assert all(at >= firsts[n] for n, (_, at) in standing.items())
+    assert sum(row["kind"] == RETRACT for row in rig.samples) < rig.counts["labels_corrected"] / 2
 
 
 def answered(**queries):

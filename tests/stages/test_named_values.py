@@ -91,7 +91,7 @@ def test_labels_answers_and_queries_have_their_events_values_after_a_crash(featu
     assert [(q["features"], named_in(q)) for q in queries] == [(features, NAMED)] * 2
 
     taught, step = [], (active := rig.model().active).step
-    active.step = lambda rows, *rest: taught.append(rows) or step(rows, *rest)
+    active.step = lambda rows, *rest, **more: taught.append(rows) or step(rows, *rest, **more)
     unasked = min({"0", "1"} - {queries[0]["id"]})
     rig.feed(answers=[label(queries[0]["id"], 5)])
     rig.feed(labels=[label(unasked, 3)])

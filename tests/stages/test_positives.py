@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from pipeline.settings import Settings
 from pipeline.stages.batch import EVENT, LABEL
-from pipeline.stages.join import ledger, silence
+from pipeline.stages.join import deferral, ledger
 from tests.support.records import NOW
 from tests.support.stages import Rig, event, label
 
@@ -45,7 +45,7 @@ def test_each_event_is_taught_once_with_its_last_label_whatever_crashes(seed):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(ledger, "PAGE", 4)
         patch.setattr(ledger, "_EDGES_BYTES", 20)
-        patch.setattr(silence, "MAX_RELEASE_BYTES", 300)
+        patch.setattr(deferral, "MAX_RELEASE_BYTES", 300)
         rng, rig = random.Random(seed), Rig(learn=False, join=JOIN, labels=SILENCE)
         expected, labels, time = {}, [], 0
         for step in range(12):
@@ -82,7 +82,7 @@ def test_switching_silence_on_or_off_loses_no_label_and_teaches_none_twice():
         rig.crash()
         rig.feed([event(n, n, [n]) for n in (start, start + 1)], [label(start, start, "fraud")])
     pass_time(rig, 2000)
-    assert taught(rig) == [("fraud", 0), ("fraud", 20), ("fraud", 10)]
+    assert sorted(taught(rig)) == [("fraud", 0), ("fraud", 10), ("fraud", 20)]
 
 
 def test_silence_does_not_replace_an_answer():

@@ -52,6 +52,13 @@ class Clock:
     def idle(self) -> bool:
         return self.wall - self.last_event >= IDLE
 
+    @property
+    def now(self) -> int:
+        """The events' time, which runs on with the wall's while they have stopped."""
+        idle = self.wall - self.last_event
+        newest = max(self._watermarks) + idle if idle >= IDLE else self.feature_time
+        return min(newest, self.horizon, self.wall)
+
     def passed(self, max_lag: int) -> int:
         """The time before which nothing more is awaited.
 

@@ -1,4 +1,4 @@
-"""Finds the deferred events whose window has closed, each once."""
+"""Finds the deferred events whose wait is over, each once."""
 
 from heapq import heappop, heappush
 
@@ -18,7 +18,9 @@ class Closer:
         state = store.get_json("closer")
         self.in_use = state is not None
         """Whether any event has ever been deferred."""
-        since, serial = state or (NEVER, 0)
+        since, serial, before = state or (NEVER, 0, NEVER)
+        self.before: int = before
+        """The time up to which events are due to close."""
         self._next: tuple[int, int] = since, serial
         self._pages: list[tuple[int, int]] = []
         """A heap of the pages with open events: each one's least `since`, and its first number."""
@@ -36,9 +38,9 @@ class Closer:
         for first, entries in self._ledger.pages(start):
             self._note(first, entries, start)
 
-    def close(self, before: int, most_pages: int) -> Array:
-        """The first entries of the events that are held from before this time, in order."""
-        pages: dict[int, Array] = {}
+    def close(self, most_pages: int) -> Array:
+        """The first entries of the events that are held from `before` its time, in order."""
+        pages, before = dict[int, Array](), self.before
         while self.earliest < before and (len(pages) < most_pages or self._pages[0][1] in pages):
             first, entries = next(self._ledger.pages(heappop(self._pages)[1]))
             pages[first] = entries
@@ -47,12 +49,18 @@ class Closer:
         for first, entries in pages.items():
             self._note(first, entries)
         events = np.concatenate(found)
-        events = events[~self._is_ahead(events)]
+        events = events[~self.is_ahead(events)]
         return events[np.lexsort((events["serial"], events["since"]))]
+
+    def is_ahead(self, entries: Array) -> Array:
+        """Whether each has yet to close, if it is deferred."""
+        (since, serial), theirs = self._next, entries["since"]
+        ahead: Array = (theirs > since) | ((theirs == since) & (entries["serial"] >= serial))
+        return ahead
 
     def checkpoint(self) -> None:
         if self.in_use:
-            self._store.put_json("closer", self._next)
+            self._store.put_json("closer", (*self._next, self.before))
 
     def _note(self, first: int, entries: Array, start: int = 0) -> None:
         wanted = self._open(first, entries) & (entries["serial"] >= start)
@@ -61,10 +69,5 @@ class Closer:
 
     def _open(self, first: int, entries: Array) -> Array:
         is_first = entries["serial"] == first + np.arange(len(entries))
-        found: Array = entries["deferred"] & is_first & self._is_ahead(entries)
+        found: Array = entries["deferred"] & is_first & self.is_ahead(entries)
         return found
-
-    def _is_ahead(self, entries: Array) -> Array:
-        (since, serial), theirs = self._next, entries["since"]
-        ahead: Array = (theirs > since) | ((theirs == since) & (entries["serial"] >= serial))
-        return ahead

@@ -3,7 +3,7 @@
 One hash index leads to four kinds of entry: an identity's event, under its key; the label that
 waits for it, under `key ^ WAITS`; the latest event of any stream with an id, under
 `alias ^ ANY_STREAM`, for labels that name no stream; and a deferred event that has been labelled,
-under its `serial_key`, since its id may be used again before its window has closed.
+under its `serial_key`, since its id may be used again before its wait is over.
 """
 
 from typing import Any, NamedTuple
@@ -37,7 +37,7 @@ ENTRY = np.dtype(
         ("aliased", "?"),  # whether it became the latest event with its id
         ("took", "u1"),  # which waiting label an event used up, if any
         ("labelled", "<i8"),  # an event: its label's time, as a `stamp`
-        ("deferred", "?"),  # whether it is taught only when its window closes
+        ("deferred", "?"),  # whether it is taught only after a wait
     ]
 )
 SLOT = np.dtype([("key", "<u8"), ("next", "<i8")])  # next: the entry's number + 1, or 0 if free

@@ -31,8 +31,8 @@ from pipeline.stages.dead_letters import dead_letter
 from pipeline.stages.intake import KINDS
 from pipeline.stages.join import matching
 from pipeline.stages.join.clock import Clock, EarlierClock
+from pipeline.stages.join.deferral import Deferral
 from pipeline.stages.join.sequencer import Sequencer
-from pipeline.stages.join.silence import Silence
 from pipeline.stages.join.streams import Streams
 from pipeline.stages.join.window import Window
 from pipeline.stages.store import Store
@@ -67,10 +67,9 @@ class Join:
         self._clock = (EarlierClock if is_earlier else Clock)(**clock)
         self._sequencer = Sequencer(store)
         self._streams = Streams(store, settings, partitions)
-        defers = settings.labels.silence is not None
-        self._window = Window(store, settings.join.window, settings.join.grace, defers)
+        self._window = Window(store, settings.join.window, settings.join.grace)
         self._window.corrects = self._streams.spells = store.get_json("corrects", not clock)
-        self._silence = Silence(store, settings, self._window, self._streams)
+        self._deferral = Deferral(store, settings, self._window, self._streams)
         self._asked: dict[str, list[str | None]] = store.get_json("asked", {})
         """The streams that take an answer for each id."""
         self._next_tick: int = store.get_json("tick", NEVER)
@@ -88,7 +87,8 @@ class Join:
         samples = batches.concat([answers, self._match(self._sequence(rows, kinds))])
         passed = clock.passed(self._settings.join.max_label_lag)
         window.advance(min(passed, self._sequencer.earliest))
-        samples, silent = self._silence.settle(samples, self._widest)
+        now = min(clock.now, self._sequencer.earliest)
+        samples, silent = self._deferral.settle(samples, now, self._widest)
         self._counts["events_silent"] += silent
         output.samples = self._deal(samples, header)
         if self._sequencer.more or window.has_closed:
@@ -99,7 +99,7 @@ class Join:
         return output
 
     def checkpoint(self) -> None:
-        for part in (self._sequencer, self._streams, self._window, self._silence):
+        for part in (self._sequencer, self._streams, self._window, self._deferral):
             part.checkpoint()
         self._window.corrects = self._streams.spells = True
         self._store.put_json("corrects", True)
@@ -168,10 +168,15 @@ class Join:
 
         is_label = samples["kind"].to_numpy() == LABEL
         corrects = is_label & (events["label"] != 0)
-        delays = (samples["timestamp"].to_numpy() - events["time"])[is_label & ~corrects]
+        delays = samples["timestamp"].to_numpy() - events["time"]
+        names, codes = batches.distinct(samples["label"])
+        self._deferral.provisional.hear(
+            names, codes[is_label], corrects[is_label], delays[is_label]
+        )
+        delays = delays[is_label & ~corrects]
         near_edge = int((delays > NEAR_EDGE * self._settings.join.window).sum())
         self._counts.update(labels_joined=len(delays), labels_near_edge=near_edge)
-        wanted = ~(is_label & events["deferred"])
+        wanted = ~(is_label & self._window.waiting(events))
         if not len(at := np.flatnonzero(corrects & wanted)):
             return batches.select(samples, wanted)
 

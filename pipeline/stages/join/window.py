@@ -34,9 +34,10 @@ class Matched(NamedTuple):
 class Window:
     """Entries live on disk in a ledger. Memory holds only an index to them."""
 
-    def __init__(self, store: Store, length: int, grace: int, defers: bool) -> None:
-        """If it `defers`, it keeps new events until `close` has given them."""
-        self._store, self._length, self._grace, self._defers_new = store, length, grace, defers
+    def __init__(self, store: Store, length: int, grace: int) -> None:
+        self._store, self._length, self._grace = store, length, grace
+        self.defers_new = False
+        """Whether events from now on are kept until `close` has given them."""
         self._ledger = Ledger(store, ENTRY)
         self._closer = Closer(store, self._ledger)
         state = store.get_json("window", [NEVER, NEVER, NEVER, False])
@@ -54,12 +55,12 @@ class Window:
     @property
     def defers(self) -> bool:
         """Whether it does, or once did."""
-        return self._defers_new or self._closer.in_use
+        return self.defers_new or self._closer.in_use
 
     @property
     def has_closed(self) -> bool:
         """Whether `close` has any event to give."""
-        return self._closer.earliest < self.expired_before
+        return self._closer.earliest < self._closer.before
 
     @property
     def settled_before(self) -> int:
@@ -71,9 +72,9 @@ class Window:
         items = self._items(rows)
         items["stream"] = streams
         items["since"] = items["since"].clip(max=wall + MAX_AHEAD)
-        if self._defers_new:
+        if self.defers_new:
             items["deferred"] = items["state"] == matching.WAITING_EVENT
-            items["since"] = items["since"].clip(min=self.expired_before)
+            items["since"] = items["since"].clip(min=self._closer.before)
         work, (outcomes, partners, made) = self._judge(items)
         self._hold(work, made, rows)
 
@@ -119,16 +120,26 @@ class Window:
         work, decisions = self._judge(items)
         self._hold(work, decisions.made, last)
 
+    def waiting(self, events: Array) -> Array:
+        """Which of these entries are deferred, and yet to be given by `close`."""
+        found: Array = events["deferred"] & self._closer.is_ahead(events)
+        return found
+
+    def close_before(self, time: int) -> None:
+        """The wait is over for the deferred events that are held from before this time."""
+        self._closer.before = max(self._closer.before, time, self.expired_before)
+
     def close(self, most: int) -> tuple[Array, pa.Array]:
-        """About so many deferred events whose window has closed, and their features.
+        """About so many deferred events whose wait is over, and their features.
 
         Each has its last label.
         """
-        events = self._closer.close(self.expired_before, most // ledger.PAGE + 1)
+        events = self._closer.close(most // ledger.PAGE + 1)
         serials = np.ascontiguousarray(events["serial"])
         found = matching.find(self._index.slots, matching.serial_key(serials).view(np.uint64))
         numbers, latest = self._ledger.entries(np.unique(found[found >= 0]))
-        events["label"][found >= 0] = latest["label"][numbers.searchsorted(found[found >= 0])]
+        for name in ("label", "labelled"):
+            events[name][found >= 0] = latest[name][numbers.searchsorted(found[found >= 0])]
         return events, self._features(serials)
 
     def wake(self, events: pa.RecordBatch) -> pa.RecordBatch:
@@ -212,7 +223,7 @@ class Window:
             latest = int(entries["rival"][waits].max())
             self._latest_waiting_label = max(self._latest_waiting_label, latest)
         self._ledger.append(entries, payloads)
-        if self._defers_new:
+        if self.defers_new:
             self._closer.watch(start)
 
     def _waiting_labels(self, numbers: Array) -> pa.RecordBatch:
