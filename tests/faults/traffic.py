@@ -14,7 +14,7 @@ START, DELAY = 1_700_000_000_000, 100
 
 
 class Traffic(threading.Thread):
-    """A quarter of the events get a label, and a tenth of those labels are sent twice."""
+    """A quarter of the events get a label. Of those, a tenth come twice and a tenth wrong first."""
 
     def __init__(self, deployment, events, seed):
         super().__init__(daemon=True)
@@ -25,6 +25,7 @@ class Traffic(threading.Thread):
         self.streams = rng.choice(STREAMS, events).tolist()
         draw = rng.random(events)
         self.copies = (draw < 0.25).astype(int) + (draw < 0.025)
+        self.corrected = (draw > 0.225) & (draw < 0.25)
         self.sent, self.predicted, self.rate, self.answered = 0, 0, 0.0, set()
         self.ended = threading.Event()
 
@@ -48,6 +49,10 @@ class Traffic(threading.Thread):
         identity = {"id": str(n), "stream": self.streams[n]}
         return identity | {"timestamp": START + n + DELAY, "label": f"class {self.y[n]}"}
 
+    def _wrong_label(self, n):
+        wrong = {"timestamp": START + n + DELAY // 2, "label": f"class {(self.y[n] + 1) % 3}"}
+        return self._label(n) | wrong
+
     def _event(self, n):
         return self._label(n) | {
             "timestamp": START + n,
@@ -62,12 +67,13 @@ class Traffic(threading.Thread):
     def _send(self, stop):
         numbers = range(self.sent, stop)
         self.deployment.send("features", map(self._event, numbers))
-        self.deployment.send(
-            "labels", [self._label(n) for n in numbers for _ in range(self.copies[n])]
-        )
+        wrong = [self._wrong_label(n) for n in numbers if self.corrected[n]]
+        right = [self._label(n) for n in numbers for _ in range(self.copies[n])]
+        self.deployment.send("labels", sorted(wrong + right, key=lambda y: y["timestamp"]))
         self.sent = stop
 
     def _answer(self, values):
         asked = self.deployment.codec("queries").decode(values).batch["id"].to_pylist()
+        asked = [id_ for id_ in asked if not self.corrected[int(id_)]]  # or the count would vary
         self.deployment.send("answers", [self._label(int(id_)) for id_ in asked])
         self.answered.update(map(int, asked))

@@ -90,4 +90,4 @@ Transaction.write, Transaction.commit = note, tell"""
     pipeline.send("features", events(1000))
     pipeline.start()
     later = [p for p in pipeline.wait_for("predictions", 2 * len(streams)) if int(p["id"]) >= 1000]
-    assert [p["label"] for p in later] == [f"of {p['stream']}" for p in later]
+    assert all(list(p["probabilities"]) == [f"of {p['stream']}"] for p in later)

@@ -192,7 +192,7 @@ def test_a_thousand_streams_run_in_one_worker_and_spread_over_two(deploy):
     second = pipeline.start()
     eventually(lambda: "Running" in second.log.read_text())
     later = [p for p in round_(1) if int(p["id"]) >= 1000]
-    assert [p["label"] for p in later] == [f"class of {p['stream']}" for p in later]
+    assert all(list(p["probabilities"]) == [f"class of {p['stream']}"] for p in later)
     samples = [(pipeline.topic("samples"), n) for n in range(4)]
     assert sorted(Counter(Group(pipeline.settings).last_writers(samples).values()).values()) == [
         2,

@@ -201,6 +201,7 @@ def test_topics_spell_a_class_as_it_first_came_and_blanks_are_none():
     assert (rig.model().active.classes, rig.learned()) == (["GOOD", "1.0"], 5)
     assert ["means no label" in cause for cause in rig.causes] == [True] * 4
     assert rig.counts["labels_duplicate"] == 1
+    assert {letter["timestamp"] for letter in rig.out["dead_letters"]} == {rig.wall}
 
 
 def test_a_listed_class_gives_the_spelling_and_may_look_blank():

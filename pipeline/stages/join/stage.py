@@ -78,9 +78,9 @@ class Join:
 
     def process(self, batch: Batch, journal: Sequence[Any] | None = None) -> Output:
         clock, window, output = self._clock, self._window, Output()
+        clock.hear(batch.header, has_events=EVENT in batch.rows["kind"].to_numpy())
         rows = self._refuse(batch.rows, self._streams.blanks(batch.rows["label"]))
         kinds = rows["kind"].to_numpy()
-        clock.hear(batch.header, has_events=EVENT in kinds)
         header = {"wall": clock.wall, "time": window.time, "expired_before": window.settled_before}
 
         answers = self._route_answers(batches.select(rows, kinds >= ANSWER))
