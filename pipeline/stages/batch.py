@@ -146,6 +146,20 @@ def sort_by(rows: pa.RecordBatch, keys: Array) -> pa.RecordBatch:
     return rows if (keys[:-1] <= keys[1:]).all() else rows.take(keys.argsort(kind="stable"))
 
 
+def with_retractions(
+    rows: pa.RecordBatch, kept: Array, corrections: Array, earlier: pa.Array
+) -> pa.RecordBatch:
+    """The rows at `kept`, each of `corrections` after a retraction of its `earlier` label."""
+    kinds = np.full(len(corrections), RETRACT, np.uint8)
+    retractions = replace(rows.take(corrections), kind=kinds, label=earlier)
+    return sort_by(concat([retractions, rows.take(kept)]), np.append(corrections, kept))
+
+
+def reached(times: Array) -> Array:
+    """The time that each three in a row have reached, which one or two stray stamps cannot move."""
+    return np.minimum(np.minimum(times[:-2], times[1:-1]), times[2:])
+
+
 def pieces(rows: pa.RecordBatch, most: int = FOREVER) -> Iterator[pa.RecordBatch]:
     """Cuts rows into pieces of `most` rows or fewer that each fit in one record: at least one."""
     if len(rows) <= 1 or ((size := rows.nbytes) <= MAX_BYTES and len(rows) <= most):

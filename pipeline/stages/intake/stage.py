@@ -43,7 +43,7 @@ class Source:
         if not len(times):
             return
         times = np.concatenate((self.recent, times))
-        reached = np.minimum(np.minimum(times[:-2], times[1:-1]), times[2:])
+        reached = batches.reached(times)
         self.watermark = int(reached.max(initial=min(self.watermark, wall)))
         self.recent = times[-2:].tolist()
 

@@ -79,4 +79,4 @@ class Deferral:
         """At each event, the latest time that three in a row have reached."""
         times = np.concatenate((self._recent, times))
         self._recent = times[-2:].tolist()
-        return np.maximum.accumulate(np.minimum(np.minimum(times[:-2], times[1:-1]), times[2:]))
+        return np.maximum.accumulate(batches.reached(times))

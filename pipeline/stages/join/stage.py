@@ -23,7 +23,6 @@ from pipeline.stages.batch import (
     FOREVER,
     LABEL,
     NEVER,
-    RETRACT,
     Batch,
     Output,
 )
@@ -149,7 +148,7 @@ class Join:
         self._refuse(rows, dict.fromkeys(ambiguous, SEVERAL))
         if not tally[matching.JOINED] + tally[matching.PAIRED] + tally[matching.CORRECTED]:
             return samples
-        return self._teach(samples, events, rows.filter(outcomes == matching.CONFLICT))
+        return self._teach(samples, events, batches.select(rows, outcomes == matching.CONFLICT))
 
     def _teach(
         self, samples: pa.RecordBatch, events: Array, losers: pa.RecordBatch
@@ -181,12 +180,10 @@ class Join:
             return batches.select(samples, wanted)
 
         before = self._streams.classes(events["stream"][at], events["label"][at])
-        kinds = np.full(len(at), RETRACT, np.uint8)
-        retractions = batches.replace(samples.take(at), kind=kinds, label=before)
         differs = pc.not_equal(before, samples["label"].take(at)).fill_null(False)
         wanted[at] = differs.to_numpy(zero_copy_only=False)
-        merged = batches.concat([retractions.filter(differs), samples.filter(wanted)])
-        return batches.sort_by(merged, np.append(at[wanted[at]], np.flatnonzero(wanted)))
+        kept = np.flatnonzero(wanted)
+        return batches.with_retractions(samples, kept, at[wanted[at]], before.filter(differs))
 
     def _route_answers(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         """Notes which queries take answers, and returns their answers, each with its stream."""

@@ -12,7 +12,7 @@ from pipeline.stages import batch as batches
 from pipeline.stages.batch import EVENT, REPEAT
 from pipeline.stages.learn import thresholds
 from pipeline.stages.learn.models import Model
-from pipeline.stages.learn.opinions import opinions_of
+from pipeline.stages.learn.opinions import class_numbers, opinions_of
 from pipeline.stages.learn.published import Published
 from pipeline.stages.learn.thresholds import NONE
 from schemas import Record
@@ -56,7 +56,7 @@ def predictions(
     # All the turns' classes stand in one list, where a row's own start at `first`.
     listed = [str(name) for turn in turns for name in turn.classes]
     names, lengths = pa.array(listed, pa.string()), [turn.stop - turn.start for turn in turns]
-    numbers = batches.hashes(names).astype(np.uint32)
+    numbers = class_numbers(listed)
     first = np.repeat(np.cumsum([0, *sizes[:-1]]), lengths)[wanted]
     row, column = np.nonzero(np.arange(proba.shape[1]) < known[:, None])
     edges, entries = np.append(0, known.cumsum()).astype(np.int32), first[row] + column

@@ -104,13 +104,8 @@ class Querying:
         if not (left_out or retracted):
             return samples
         kept, at = np.delete(np.arange(len(samples)), left_out), np.array(list(retracted), int)
-        retractions = batches.replace(
-            samples.take(at),
-            kind=np.full(len(at), RETRACT, np.uint8),
-            label=pa.array(retracted.values(), pa.string()),
-        )
-        merged = batches.concat([retractions, samples.take(kept)])
-        return batches.sort_by(merged, np.append(at, kept))
+        answers = pa.array(retracted.values(), pa.string())
+        return batches.with_retractions(samples, kept, at, answers)
 
     def ask(self, queries: list[Query]) -> None:
         for query in queries:
