@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from learners.encoder.training import fit_encoder as fit_encoder
     from learners.ensemble import ParsNet as ParsNet
     from learners.features import cells as cells
+    from learners.features.alignment import Alignment as Alignment
+    from learners.features.alignment import column_name as column_name
     from learners.features.column import Column as Column
     from learners.features.columns import COLUMN_KINDS as COLUMN_KINDS
     from learners.features.columns import column_of as column_of
@@ -36,10 +38,12 @@ if TYPE_CHECKING:
     from learners.kernels.compiler import compiler as compiler
     from learners.kinds import KINDS as KINDS
     from learners.loading import load as load
+    from learners.loading import loads as loads
     from learners.mpart import MPART as MPART
     from learners.queries.budget import OPENING_SLOT as OPENING_SLOT
     from learners.queries.budget import STRATEGIES as STRATEGIES
     from learners.queries.budget import Budget as Budget
+    from learners.rows import COUNTING_BITS as COUNTING_BITS
     from learners.rows import Op as Op
     from learners.spelling import Spellings as Spellings
     from learners.spelling import class_key as class_key
@@ -56,13 +60,16 @@ __all__ = [
     "Op",
     "ParsNet",
     "load",
+    "loads",
 ]
 
 _MODULES = {
     "ActiveLearner": "active",
+    "Alignment": "features.alignment",
     "Array": "kernels.arrays",
     "Budget": "queries.budget",
     "COLUMN_KINDS": "features.columns",
+    "COUNTING_BITS": "rows",
     "Column": "features.column",
     "Events": "features.events",
     "FIELDS": "features.events",
@@ -84,12 +91,14 @@ _MODULES = {
     "as_table": "features.frames",
     "cells": "features",
     "class_key": "spelling",
+    "column_name": "features.alignment",
     "column_of": "features.columns",
     "compiler": "kernels.compiler",
     "fit_encoder": "encoder.training",
     "is_blank": "spelling",
     "leaking_columns": "features.leaks",
     "load": "loading",
+    "loads": "loading",
     "named_values": "features.values",
     "near_twins": "spelling",
     "open_encoder": "encoder",

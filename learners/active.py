@@ -86,6 +86,11 @@ class ActiveLearner:
         return int(self._state["events"])
 
     @property
+    def version(self) -> int:
+        """How many labels it has been taught."""
+        return self.model._labels
+
+    @property
     def classes(self) -> list[Any]:
         """In order of first appearance."""
         return list(self.model._classes.seen)
@@ -124,15 +129,17 @@ class ActiveLearner:
         if not (events or wanted or model._started):  # predicting must not fix the model's width
             known[:], version[:] = 0, 0
             return Step(np.zeros((n, 0), np.float32), known, version, [])
-        before = len(model._classes.seen), model._labels
+        before = len(model._classes.heads), model._labels
         first = 0 if model._started else int(np.argmax(ops != PREDICT))
         packed, numbered = model._admit(packed, layout, model._classes, labels, first)
         model._labels -= retractions
         targets, weights = np.empty(n, np.int32), constant_columns(EVENT, n)[-1]
         _tally(ops, numbered, *before, targets, known, version)
-        proba = np.zeros((n, len(model._classes.seen)), np.float32)
+        proba = np.zeros((n, len(model._classes.heads)), np.float32)
         call = Call(packed, ops, targets, keys, weights, proba, queries := np.empty(events, QUERY))
         self._run(self._run_to_spent_slots(call) if self._spent_ahead else call)
+        if retired := model._classes.retired:
+            proba, known = model._classes.folded(proba), known - len(retired)
 
         state = self._state
         if not (written := state["written"]):
@@ -165,10 +172,21 @@ class ActiveLearner:
         if end > state["events"]:
             self._drop_candidate()
 
+    def withdraw(self, query: Query) -> None:
+        """Take back a query that nobody has seen. The opening allowance gets it back."""
+        self.release(query.key)
+        self._state["opened"] -= query.opening
+
+    def skip(self, events: int) -> None:
+        """Count events that the model did not learn, so that the budget's periods do not shift."""
+        self._drop_candidate()
+        self._state["events"] += events
+
     def start_over(self, model: Learner) -> None:
-        """Go on with a fresh model. What has been spent stays spent, and versions keep rising."""
+        """Go on with another model. What has been spent stays spent, and versions keep rising."""
         self._drop_candidate()
         model._labels, self.model = self.model._labels, model
+        self._state["max_pending"] = model.max_pending
         self._state["pending_since"] = self._state["pending"] = 0
         self._forget_queries()
 

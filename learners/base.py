@@ -1,31 +1,29 @@
-"""What all learners share: the library's verbs, class discovery and model files."""
+"""What all learners share: the library's verbs."""
 
 import os
-import secrets
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from heapq import nlargest
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from learners.encoder import Encoder, open_encoder
-from learners.encoder.text import TextModel, open_text_model
 from learners.engine import Engine
-from learners.estimator import Estimator
-from learners.features.matrix import MAX_FEATURES, as_floats
+from learners.explanation import effects
+from learners.features.column import Column
+from learners.features.hidden import Hidden
+from learners.features.layout import Features
 from learners.features.packing import Packed
 from learners.inputs.feed import Call, Feed
-from learners.inputs.state import Inputs
 from learners.kernels.arrays import Array, Floats
 from learners.labels import Classes, as_weights, relative
 from learners.queries.sampler import MAX_PENDING, QUERY, SAMPLER
 from learners.reading import Layout, shuffled
-from learners.rows import FIT, LABEL, NO_KEY, PREDICT, UNLABELLED, Shape
-from learners.spelling import Label
-from learners.storage import files, parts
-from learners.storage.files import Arrays, Meta
+from learners.rows import FIT, LABEL, NO_KEY, PREDICT, UNLABELLED, Choice
+from learners.spelling import Label, Spellings
+from learners.stateful import Stateful
+from learners.storage import files
 
 # Library calls have no EVENT rows, so they never write to these.
 IDLE_SAMPLER = np.zeros(1, SAMPLER)
@@ -34,7 +32,7 @@ NO_PROBA = np.zeros((0, 0), np.float32)
 
 
 @dataclass(kw_only=True, eq=False)
-class Learner[E: Engine = Engine](Estimator, ABC):
+class Learner[E: Engine = Engine](Stateful[E]):
     """A classifier that learns from a stream of raw rows, few of which have labels.
 
     A subclass is a `@dataclass(kw_only=True, eq=False)` whose fields are its settings, each a
@@ -42,44 +40,9 @@ class Learner[E: Engine = Engine](Estimator, ABC):
     even predicting writes to its scratch space.
     """
 
-    random_state: int | None = None
-    missing_label: Label | None = None
-    """A label that means unlabelled, besides None, NaN and the usual blanks, such as "?"."""
-    encoder: str | os.PathLike[str] | None = None
-    """A file from `weakstream fit-encoder`, or an exported torch model, that rows pass through."""
-    text_model: str | os.PathLike[str] | None = None
-    """A pretrained model that embeds free text: a hub name or a folder."""
-    keep_rows: bool = True
-    """False retains no raw row after warm-up."""
-    max_classes: int = 256
-
     default_strategy: ClassVar[str] = "explorer"
     figures: ClassVar[tuple[str, ...]] = ()
     """What the engine describes, each of which is 0 before the first row."""
-
-    def __post_init__(self) -> None:
-        """Forget everything. An override checks its own settings, and calls this."""
-        if self.max_classes < 1:
-            raise ValueError(f"max_classes is {self.max_classes}; it must be at least 1")
-        super().__post_init__()
-        self._seed = secrets.randbits(63) if self.random_state is None else int(self.random_state)
-        self._encoder: Encoder | None = open_encoder(self.encoder) if self.encoder else None
-        self._embed: TextModel | None = (
-            open_text_model(self.text_model) if self.text_model else None
-        )
-        self._feed: Feed[E]
-        self._width: int | None = None  # raw features; None until the first row
-        self._layout, self._classes, self._labels = Layout(), Classes(), 0
-        self._weights = 0.0, 0  # the total and the count of those that were given
-
-    @abstractmethod
-    def _new_engine(self, shape: Shape) -> E:
-        """For rows of this shape, seeded by `self._seed`."""
-
-    @property
-    def _takes_tokens(self) -> bool:
-        """If not, the engine is given a few features for each column that is not a number."""
-        return False
 
     @property
     def max_pending(self) -> int:
@@ -109,7 +72,7 @@ class Learner[E: Engine = Engine](Estimator, ABC):
         """A probability for each row and each of `classes_`."""
         with self._lock:
             packed, classes = self._read(X)[0], self._classes
-            n, known = len(packed.X), len(classes.seen)
+            n, known = len(packed.X), len(classes.heads)
             proba = np.zeros((n, known + bool(classes.declared)), np.float32)
             if known:
                 columns = constant_columns(PREDICT, n)
@@ -118,7 +81,7 @@ class Learner[E: Engine = Engine](Estimator, ABC):
                 )
             elif classes.declared:
                 proba += 1 / len(classes.declared)
-            return proba.take(classes.numbers, 1)
+            return classes.folded(proba).take(classes.numbers, 1)
 
     def predict(self, X: Any) -> Array:
         """The likeliest class of each row, or None before any label is known."""
@@ -128,6 +91,25 @@ class Learner[E: Engine = Engine](Estimator, ABC):
             return np.full(len(proba), None)
         likeliest: Array = classes.sorted[proba.argmax(1)]
         return likeliest
+
+    def explain(self, X: Any, top: int = 3, of: Any = None) -> list[dict[str, float]]:
+        """For each row, the `top` columns that moved its prediction most, the strongest first.
+
+        Each comes with what it adds to the probability of the likeliest class, or of the class that
+        `of` gives for that row.
+        """
+        with self._lock:
+            packed, known = self._read(X)[0], self._classes.sorted.tolist()
+            if not self._classes.seen:
+                return [{} for _ in packed.X]
+            classes = self.predict_proba(packed).argmax(1)
+            if of is not None:
+                if strangers := set(wanted := self._clean(of, len(classes))) - set(known):
+                    raise ValueError(f"of names {strangers.pop()!r:.60}, which is no class")
+                classes = np.array(list(map(known.index, wanted)), int)
+            names = self._layout.names_for(self.n_features_in_)
+            found = effects(self.predict_proba, packed, classes, names, self._feed.inputs)
+            return [dict(nlargest(top, own.items(), lambda item: abs(item[1]))) for own in found]
 
     def score(self, X: Any, y: Any) -> float:
         """Accuracy on the labelled rows."""
@@ -165,30 +147,71 @@ class Learner[E: Engine = Engine](Estimator, ABC):
             doubted = int(self._feed.runs.tally["doubted"][0]) if self._started else 0
             return {**figures, "doubted": doubted, "labels": self._labels, "bytes": size}
 
+    @property
+    def features_(self) -> Features:
+        """How the columns that it knows are read."""
+        return self._layout.features
+
+    @property
+    def ignored_(self) -> list[str]:
+        return list(self._layout.hidden.columns)
+
+    # Changing a model
+
+    def ignore(self, columns: Iterable[str]) -> None:
+        """Do without just these columns from now on, and keep what has been learned."""
+        with self._lock:
+            layout, rows = self._layout, np.zeros((0, 0))
+            if self._started and not self._encoder:
+                rows = self._feed.inputs.as_given(self._engine.recent_rows())
+            hidden = Hidden.fitted(columns, layout.names_for(self._width or 0), rows)
+            self._layout = Layout(layout.names, layout.columns, hidden)
+
+    def name_features(self, names: Sequence[str], columns: Iterable[Column] = ()) -> None:
+        """For a model that is given encoded rows: its features' names, and the rows' columns."""
+        with self._lock:
+            if self._width not in (None, len(names)):
+                raise ValueError(f"there are {len(names)} names, but {self._width} features")
+            plain = set(names)
+            hows = {c.name: c for c in columns if c.kind != "number" or c.name not in plain}
+            self._layout = Layout(names, hows, self._layout.hidden)
+
+    def rename_class(self, old: Label, new: Label) -> None:
+        """If `new` is a class already, the two are merged."""
+        with self._lock:
+            spellings = Spellings(self._classes.seen)
+            if (found := spellings.find(old)) is None:
+                raise ValueError(f"the model has no class {old!r:.60}")
+            if (other := spellings.find(new)) not in (None, found):
+                self._classes, found = self._classes.renamed(found, other), other
+            self._classes = self._classes.renamed(found, new)
+
+    def forget_rows(self, chosen: Choice | None = None) -> None:
+        """Erase the raw rows that it keeps: all, or those whose keys are `chosen`."""
+        with self._lock:
+            if self._started:
+                self._feed.inputs.forget_rows()
+                self._engine.forget_rows(chosen)
+
     def spell_classes(self) -> None:
         """Turn every class into text, for a source of labels that has nothing else and no gaps."""
         with self._lock:
-            texts = [str(label) for label in self._classes.seen]
-            if len(set(texts)) < len(texts):
+            texts = [str(label) for label in self._classes.heads]
+            if len(set(texts)) < len(self._classes.seen):
                 raise ValueError(f"some classes are the same as text: {self._classes.seen!r:.200}")
-            self.missing_label, self._classes = None, Classes(texts)
+            self.missing_label, self._classes = None, Classes(texts, (), self._classes.retired)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file from which `learners.load` continues exactly."""
+        files.write(path, self.to_bytes())
+
+    def to_bytes(self) -> bytes:
+        """What `save` writes, for `learners.loads`."""
         with self._lock:
-            data = files.pack(*self._snapshot())
-        files.write(path, data)
+            return files.pack(*self._snapshot())
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._started
-
-    @property
-    def _started(self) -> bool:
-        return self._width is not None
-
-    @property
-    def _engine(self) -> E:
-        return self._feed.engine
 
     def _learn(
         self, X: Any, y: Any, sample_weight: Any, classes: Any, op: int, shuffle: bool = False
@@ -231,10 +254,7 @@ class Learner[E: Engine = Engine](Estimator, ABC):
         packed, layout = self._layout.read(X, self._width or 0, self._embed)
         if self._width not in (None, width := packed.X.shape[1]):
             raise ValueError(f"X has {width} features, but the model has {self._width}")
-        return packed, layout
-
-    def _encode(self, packed: Packed) -> Packed:
-        return Packed(self._encoder(as_floats(packed.X)), *packed[1:]) if self._encoder else packed
+        return layout.visible(packed), layout
 
     def _clean(self, y: Any, n: int) -> list[Label | None]:
         return self._classes.clean(y, n, self.missing_label)
@@ -266,72 +286,6 @@ class Learner[E: Engine = Engine](Estimator, ABC):
         self._layout, self._classes = layout, classes
         self._labels += len(targets) - targets.count(UNLABELLED)
         return encoded, np.fromiter(targets, np.int32, len(targets))
-
-    def _new_inputs(self, features: int) -> Inputs:
-        return Inputs.new(features, self._embed.width if self._embed else 0, bool(self._encoder))
-
-    # Model files
-
-    def _dump(self) -> tuple[list[tuple[str, int]], Arrays]:
-        return parts.dump(self._feed.parts() if self._started else {})
-
-    def _snapshot(self) -> tuple[Meta, Arrays]:
-        versions, arrays = self._dump()
-        module = type(self).__module__
-        settings = {
-            name: value.item() if isinstance(value, np.generic) else value
-            for name, value in self.get_params().items()
-        }
-        for name in ("encoder", "text_model"):
-            settings[name] = settings[name] and os.fspath(settings[name])
-        meta = {
-            "learner": type(self).__name__,
-            "module": None if module.startswith("learners.") else module,
-            "parts": versions,
-            "settings": settings,
-            "text_model": self._embed and self._embed.identity,
-            "encoder": self._encoder and self._encoder.identity,
-            "seed": self._seed,
-            "width": self._width,
-            **self._layout.settings(),
-            "classes": self._classes.seen,
-            "declared": self._classes.declared,
-            "weights": self._weights,
-            "labels": self._labels,
-        }
-        return meta, arrays
-
-    @classmethod
-    def _from_snapshot(cls, meta: Meta, arrays: Arrays, **paths: Any) -> Self:
-        """`paths` say where the encoder and the text model are now."""
-        model = cls(**meta["settings"] | paths)
-        for name, opened in (("encoder", model._encoder), ("text_model", model._embed)):
-            if (identity := opened and opened.identity) != meta.get(name):
-                what = name.replace("_", " ")
-                raise ValueError(
-                    f"the model was trained with {what} {meta.get(name) or 'none'}, but is given "
-                    f"{identity or 'none'}: supply the same {what}, or start a new model"
-                )
-        width = meta["width"] if meta["parts"] else None
-        names, classes = meta["names"], meta["classes"]
-        parts.require(width is None or 0 <= width <= MAX_FEATURES, "the width")
-        parts.require(names is None or len(names) == width, "the features' names")
-        parts.require(
-            len(set(classes) - {None}) == len(classes) * (width is not None), "the classes"
-        )
-        model._seed, model._labels, model._width = int(meta["seed"]), int(meta["labels"]), width
-        model._layout, model._classes = Layout.of(meta), Classes(classes, meta.get("declared", ()))
-        total, count = meta.get("weights", model._weights)
-        model._weights = float(total), int(count)
-        if width is not None:
-            features = model._encode(Packed(np.zeros((1, width), np.float32))).X.shape[1]
-            stored = parts.Stored(dict(meta["parts"]), arrays)
-            inputs = model._new_inputs(features).restored(stored)
-            model._feed = Feed(inputs, model._new_engine(inputs.shape), len(classes))
-            if unknown := stored.versions.keys() - model._feed.parts().keys():
-                raise ValueError(f"the model has a part {min(unknown)!r}: upgrade Weakstream")
-            model._feed.restore(stored)
-        return model
 
 
 @lru_cache(maxsize=8)

@@ -3,9 +3,11 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
+import numpy as np
+
 from learners.kernels.arrays import Array, Record
 from learners.kernels.compiler import kernel
-from learners.rows import LABEL, RETRACT, Change, Rows, Shape
+from learners.rows import LABEL, RETRACT, Change, Choice, Rows, Shape
 from learners.storage.parts import Part, Stored
 
 
@@ -56,6 +58,13 @@ class Engine(ABC):
     @abstractmethod
     def release(self, index: int) -> None:
         """Drop the note at this index or of the CANDIDATE, if any: no answer will come."""
+
+    def recent_rows(self) -> Array:
+        """Any that it keeps, or points that are like them."""
+        return np.zeros((0, 0))
+
+    def forget_rows(self, chosen: Choice | None) -> None:  # noqa: B027
+        """Erase the stored rows that are chosen, or all. One that keeps no keys erases all."""
 
     @abstractmethod
     def parts(self) -> dict[str, Part]:

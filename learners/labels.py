@@ -17,10 +17,34 @@ TO_LIST = ("to_pylist", "to_list", "tolist")  # in Arrow, pandas and polars, and
 class Classes:
     """Numbered in order of first appearance. It never changes: `with_labels` makes another."""
 
-    def __init__(self, seen: Iterable[Label] = (), declared: Iterable[Label] = ()) -> None:
-        self.seen, self.declared = list(seen), list(declared)
-        self._targets: dict[Label | None, int] = {None: UNLABELLED}
-        self._targets |= {label: index for index, label in enumerate(self.seen)}
+    def __init__(
+        self,
+        heads: Iterable[Label] = (),
+        declared: Iterable[Label] = (),
+        retired: Iterable[int] = (),
+    ) -> None:
+        self.heads, self.declared = list(heads), list(declared)
+        """The class of each of an engine's outputs."""
+        self.retired = sorted(retired)
+        """The heads of classes that were merged into another. They are heard, but not taught."""
+        taught = [(y, head) for head, y in enumerate(self.heads) if head not in self.retired]
+        self.seen = [label for label, _ in taught]
+        self._targets: dict[Label | None, int] = dict([(None, UNLABELLED), *taught])
+
+    def folded(self, proba: Floats) -> Floats:
+        """From a column for each head to one for each of `seen`. Any further ones stay."""
+        for head in self.retired:
+            proba[:, self._targets[self.heads[head]]] += proba[:, head]
+        return np.delete(proba, self.retired, 1) if self.retired else proba
+
+    def renamed(self, old: Label, new: Label) -> Classes:
+        """If there is a class `new` already, it takes in the old one."""
+        merges = old != new and new in self.seen
+        heads, declared = (
+            [new if y == old else y for y in ys] for ys in (self.heads, self.declared)
+        )
+        retired = self.retired + [self._targets[old]] * merges
+        return Classes(heads, dict.fromkeys(declared), retired)
 
     @cached_property
     def sorted(self) -> Array:
@@ -31,7 +55,8 @@ class Classes:
     @cached_property
     def numbers(self) -> Array:
         """Of each of `sorted`. One that has not been seen gets the number after the last."""
-        return np.array([self._targets.get(y, len(self.seen)) for y in self.sorted.tolist()], int)
+        places = {label: place for place, label in enumerate(self.seen)}
+        return np.array([places.get(y, len(places)) for y in self.sorted.tolist()], int)
 
     def clean(self, y: Any, rows: int, missing: Label | None) -> list[Label | None]:
         """One label a row, spelt as its class is; None for each way of saying there is none."""
@@ -55,7 +80,7 @@ class Classes:
         declared = dict.fromkeys(spellings.add(label) for label in listed if label is not None)
         if unlisted := [label for label in self.seen if label not in declared]:
             raise ValueError(f"classes lacks {unlisted[0]!r:.60}, which the model has learned")
-        larger = Classes(self.seen, (label for label in declared if label is not None))
+        larger = Classes(self.heads, (y for y in declared if y is not None), self.retired)
         if len(larger.declared) > limit:
             raise ValueError(f"classes lists more than max_classes={limit}")
         return larger
@@ -70,7 +95,7 @@ class Classes:
             raise ValueError(f"label {unlisted[0]!r:.60} is not among the classes that were given")
         if len(new) > (room := limit - len(self.seen)):
             raise ValueError(f"label {new[room]!r:.60} is one class more than max_classes={limit}")
-        return Classes(self.seen + new, self.declared).with_labels(labels, limit)
+        return Classes(self.heads + new, self.declared, self.retired).with_labels(labels, limit)
 
 
 def as_list(y: Any, rows: int) -> list[Any]:

@@ -18,10 +18,19 @@ def load(
     text_model: str | os.PathLike[str] | None = None,
 ) -> Learner:
     """Read a file that `model.save` wrote. Name an `encoder` or `text_model` that has moved."""
-    meta, arrays = migrations.read(Path(path).read_bytes())
+    return loads(Path(path).read_bytes(), encoder, text_model)
+
+
+def loads(
+    data: bytes,
+    encoder: str | os.PathLike[str] | None = None,
+    text_model: str | os.PathLike[str] | None = None,
+) -> Learner:
+    """The same, from the file's bytes."""
+    meta, arrays = migrations.read(data)
     with refusing_faults():
         if "learner" not in meta:
-            raise ValueError(f"{path} holds no learner")
+            raise ValueError("the file holds no learner")
         given = {"encoder": encoder, "text_model": text_model}
         return restore(meta, arrays, **{name: path for name, path in given.items() if path})
 

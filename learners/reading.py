@@ -12,8 +12,9 @@ from xxhash import xxh3_64_intdigest
 from learners.features import packing
 from learners.features.column import Column
 from learners.features.columns import COLUMN_KINDS, column_of
-from learners.features.events import Events, as_map
+from learners.features.events import Events, as_map, position_name
 from learners.features.frames import as_table
+from learners.features.hidden import NOTHING_HIDDEN, Hidden
 from learners.features.layout import Features, read
 from learners.features.matrix import as_matrix, column_names
 from learners.features.packing import Embedder, Packed, pack, pack_value
@@ -28,8 +29,12 @@ class Layout:
     """The numbers in the first rows that a model learns are its features. The rest go by name."""
 
     def __init__(
-        self, names: Sequence[str] | None = None, columns: Mapping[str, Column | str] = {}
+        self,
+        names: Sequence[str] | None = None,
+        columns: Mapping[str, Column | str] = {},
+        hidden: Hidden = NOTHING_HIDDEN,
     ) -> None:
+        self.hidden = hidden
         self.names = None if names is None else list(names)
         """Of the features, unless they first came without."""
         self.columns = dict(columns)
@@ -41,7 +46,21 @@ class Layout:
     def readings(self) -> dict[str, str]:
         derived = {name for column in self._read for name in column.features}
         plain = {name: "number" for name in self._places if name not in derived}
-        return plain | {name: _reading(how) for name, how in self.columns.items()}
+        hows = self.columns | dict.fromkeys(self.hidden.columns, "ignored")
+        return plain | {name: _reading(how) for name, how in hows.items()}
+
+    @property
+    def features(self) -> Features:
+        """How it reads the columns that it knows, with the features in their order."""
+        owners = {name: column for column in self._read for name in column.features}
+        placed = [owners.get(name) or NUMBER(name) for name in self._places]
+        return Features(list(dict.fromkeys([*placed, *self._read])))
+
+    def names_for(self, width: int) -> list[str]:
+        return list(map(position_name, range(width))) if self.names is None else self.names
+
+    def visible(self, rows: Packed) -> Packed:
+        return self.hidden.hide(rows, self.names_for(rows.X.shape[1])) if self.hidden else rows
 
     @property
     def _read(self) -> list[Column]:
@@ -53,12 +72,15 @@ class Layout:
             "names": self.names,
             "columns": [column.setting() for column in self._read],
             "left_out": {name: why for name, why in self.columns.items() if isinstance(why, str)},
+            "ignored": self.hidden.columns,
+            "stand_ins": self.hidden.stand_ins,
         }
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> Self:
         columns = {column.name: column for column in map(column_of, settings.get("columns", ()))}
-        return cls(settings["names"], columns | settings.get("left_out", {}))
+        hows = columns | settings.get("left_out", {})
+        return cls(settings["names"], hows, Hidden.of(settings))
 
     def read(self, X: Any, width: int, embed: Embedder | None) -> tuple[Packed, Layout]:
         """The rows, and the layout that would follow from learning them."""
@@ -91,7 +113,7 @@ class Layout:
             elif isinstance(column, Column):
                 numbers |= zip(column.features, read(column, cells).T, strict=True)
         if self.names is None:
-            layout = Layout(list(numbers), layout.columns)
+            layout = Layout(list(numbers), layout.columns, self.hidden)
         X = np.full((len(table), len(layout._places)), np.nan)
         for name in numbers.keys() & layout._places.keys():
             X[:, layout._places[name]] = numbers.pop(name)
@@ -105,7 +127,8 @@ class Layout:
         known = {
             name
             for name in self.readings
-            if name in self._places or isinstance(self.columns[name], Column)
+            if name not in self.hidden.columns
+            and (name in self._places or isinstance(self.columns[name], Column))
         }
         if absent := sorted(known - set(given)):
             raise ValueError(f"X lacks the model's columns {absent[:10]}")
@@ -124,7 +147,7 @@ class Layout:
         if unclear:
             found = Features.infer(table.select(unclear))
             columns |= found.left_out | {column.name: column for column in found.columns}
-        return Layout(self.names, columns)
+        return Layout(self.names, columns, self.hidden)
 
     def _dictionaries(
         self, rows: Sequence[Mapping[Any, Any]], embed: Embedder | None
@@ -132,7 +155,7 @@ class Layout:
         layout = self
         if self.names is None:
             numbers = (name for kind, name, _ in named_values(rows[0]) if kind == packing.NUMBER)
-            layout = Layout(list(dict.fromkeys(numbers)), self.columns)
+            layout = Layout(list(dict.fromkeys(numbers)), self.columns, self.hidden)
         X, named = zip(*(layout._dictionary(row, embed) for row in rows), strict=True)
         matrix = as_matrix(np.array(X, float))
         if not any(named):

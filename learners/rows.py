@@ -27,6 +27,10 @@ EVENT, LABEL, PREDICT, FIT, RETRACT = 0, 1, 2, 3, 6
 UNLABELLED = -1
 STRETCH = 1024  # the most rows that a loop is given at once
 NO_KEY = -(2**63)  # of a row whose label cannot be taken back
+COUNTING_BITS = 45  # the part of a key that should count up; the bits above may say whose row it is
+
+type Choice = Callable[[Array], Array]
+"""Given rows' keys, whether each is meant."""
 
 
 class Rows(NamedTuple):

@@ -33,6 +33,15 @@ def free_memory() -> None:
         trim(0)
 
 
+def wait_for_stop_signal(ready: Callable[[], None]) -> None:
+    """Calls `ready` once a signal would be heard."""
+    stopped = threading.Event()
+    on_stop_signal(stopped.set)
+    ready()
+    while not stopped.wait(0.2):  # one long wait would sleep through a signal
+        pass
+
+
 def on_stop_signal(stop: Callable[[], None]) -> None:
     """Calls `stop` on Ctrl-C or SIGTERM. A second signal, or a stop that hangs, ends the process.
 

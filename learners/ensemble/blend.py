@@ -21,6 +21,7 @@ import numpy as np
 from learners.kernels.arrays import Array, Floats, floats, record
 from learners.kernels.compiler import kernel
 from learners.kernels.vectors import add_scaled, clear, copy, dot, largest, loosen, scale, softmax
+from learners.rows import COUNTING_BITS
 from learners.storage.files import Arrays
 from learners.storage.parts import Part, require, within
 
@@ -139,22 +140,27 @@ def mix(blend: Blend, weights: int, priors: Floats, proba: Floats) -> None:
 
 
 @kernel
+def _place(key: int) -> int:
+    return key % (1 << COUNTING_BITS) % FILED
+
+
+@kernel
 def file(blend: Blend, key: int, classes: int) -> None:
-    event, opinions = blend.events[key % FILED], blend.scratch.opinions
+    event, opinions = blend.events[_place(key)], blend.scratch.opinions
     event.key, event.classes = key, classes
     for head in range(len(opinions)):
-        copy(opinions[head], blend.filed[key % FILED, head], classes)
+        copy(opinions[head], blend.filed[_place(key), head], classes)
 
 
 @kernel
 def recall(blend: Blend, key: int, classes: int) -> bool:
     """Fetch the opinions of an event, once, if they are on file and cover today's classes."""
-    event, opinions = blend.events[key % FILED], blend.scratch.opinions
+    event, opinions = blend.events[_place(key)], blend.scratch.opinions
     if event.key != key or event.classes != classes:
         return False
     event.classes = 0
     for head in range(len(opinions)):
-        copy(blend.filed[key % FILED, head], opinions[head], classes)
+        copy(blend.filed[_place(key), head], opinions[head], classes)
     return True
 
 

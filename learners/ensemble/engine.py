@@ -15,7 +15,7 @@ from learners.inputs.state import Inputs
 from learners.kernels.arrays import Array, floats
 from learners.queries import uncertainty
 from learners.queries.uncertainty import Pending
-from learners.rows import Change, Rows, Shape
+from learners.rows import NO_KEY, Change, Choice, Rows, Shape
 from learners.storage.parts import Part, Stored, grown
 
 if TYPE_CHECKING:
@@ -65,6 +65,18 @@ class Ensemble(Engine):
 
     def release(self, index: int) -> None:
         uncertainty.release(self.state.pending, index)
+
+    def recent_rows(self) -> Array:
+        return self.state.context.memory.held
+
+    def forget_rows(self, chosen: Choice | None) -> None:
+        context = self.state.context
+        size = context.memory.tally["size"][0]
+        slots = np.flatnonzero(chosen(context.keys[:size])) if chosen else np.arange(size)
+        for member in self.members.values():
+            member.forget_rows(context, slots, chosen)
+        context.memory.rows[slots], context.weights[slots], context.keys[slots] = np.nan, 0, NO_KEY
+        context.scaler.features["last"] = 0
 
     def parts(self) -> dict[str, Part]:
         context, _, _, blend, pending = self.state

@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 from learners.ensemble.context import Context, Spec
-from learners.kernels.arrays import Floats
+from learners.kernels.arrays import Array, Floats
 from learners.kernels.compiler import kernel
-from learners.rows import Change
+from learners.rows import Change, Choice
 from learners.storage.parts import Part, Stored, grown
 from learners.tokens import Tokens
 
@@ -127,6 +127,9 @@ class Member(Part):
 
     def convert(self, change: Change) -> None:
         """Bring any unscaled numbers that it holds in line with the coming rows."""
+
+    def forget_rows(self, context: Context, slots: Array, chosen: Choice | None) -> None:
+        """Erase what it holds of the chosen rows, or of all. The context has some in `slots`."""
 
     def maintain(self, context: Context) -> None:
         """Occasional work, while the loop has stopped. `paused_for` says why it has."""

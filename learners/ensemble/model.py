@@ -49,6 +49,8 @@ class ParsNet(Learner[Ensemble | Paper]):
         with self._lock:
             if not self._classes.seen:
                 raise ValueError("the model has seen no label, so there is nothing to export")
+            if self._classes.retired or self._layout.hidden:
+                raise ValueError("merged classes and ignored columns cannot be exported to torch")
             if len((inputs := self._feed.inputs).named) or inputs.embedding:
                 raise ValueError("only a model of numbers by position can be exported to torch")
             return self._engine.to_torch(inputs, self._classes.numbers).eval()

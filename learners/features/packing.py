@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from learners.features.events import FIELDS
 from learners.kernels.arrays import Array
-from learners.kernels.compiler import entry
+from learners.kernels.compiler import entry, kernel
 
 NUMBER, CATEGORY, TEXT, TIME, TAG, EMBEDDING = range(6)  # the first five in the order of FIELDS
 HEAD = struct.Struct("<BHI")
@@ -113,6 +113,26 @@ def values(data: bytes) -> Iterator[tuple[int, str, bytes]]:
         middle = end + HEAD_BYTES + name_size
         end = middle + size
         yield kind, data[middle - name_size : middle].decode(), data[middle:end]
+
+
+@kernel
+def bounds(data: Array, start: int) -> tuple[int, int, int]:
+    """Of the value that starts here: its kind, where its name ends, and where it ends itself."""
+    middle = start + HEAD_BYTES + integer(data[start + 1 : start + 3])
+    return data[start], middle, middle + integer(data[start + 3 : start + HEAD_BYTES])
+
+
+@kernel
+def integer(data: Array) -> int:
+    number = np.int64(0)
+    for j in range(min(len(data), 8)):
+        number |= np.int64(data[j]) << 8 * j
+    return int(number)
+
+
+@kernel
+def double(data: Array) -> float:
+    return float(np.int64(integer(data)).view(np.float64))
 
 
 class _Entries(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 
 from learners import tokens
 from learners.features import packing
-from learners.features.packing import HEAD_BYTES, Packed
+from learners.features.packing import HEAD_BYTES, Packed, double, integer
 from learners.inputs.conditioning import conditioned, observe, review
 from learners.inputs.state import MOST_BY_NAME, MOST_BY_POSITION, Inputs, key_of, position
 from learners.inputs.words import tokenise
@@ -70,9 +70,8 @@ def _read_named(
     first = inputs.given if inputs.given <= MOST_BY_POSITION else 0
     count, end, column = 0, 0, first
     while end + HEAD_BYTES <= len(data):
-        kind, start = data[end], end + HEAD_BYTES
-        middle = start + _integer(data[end + 1 : end + 3])
-        end = middle + _integer(data[end + 3 : start])
+        start = end + HEAD_BYTES
+        kind, middle, end = packing.bounds(data, end)
         name, value = data[start:middle], data[middle:end]
         if kind >= packing.EMBEDDING:
             _read_embedding(value, x[inputs.given : inputs.given + inputs.embedding])
@@ -80,7 +79,7 @@ def _read_named(
         exact = position(kind, name)
         if 0 <= exact < inputs.given:
             if exact < first and not inputs.encoded:
-                numbers[exact] = _double(value)
+                numbers[exact] = double(value)
             continue
 
         key = key_of(kind, name)
@@ -92,15 +91,15 @@ def _read_named(
             continue
         number, own = np.nan, items[count:]
         if kind == packing.NUMBER and not shares:
-            number = _double(value)
+            number = double(value)
         elif len(own) <= MOST_PER_TIME:
             continue
         elif kind == packing.NUMBER:
-            amount = math.asinh(_double(value))
+            amount = math.asinh(double(value))
             count += add(own, 0, key, amount, column, tokens.WORD) if abs(amount) < 100 else 0
         elif kind == packing.TIME:
-            number = float(_integer(value))
-            count += _read_time(_integer(value) // HOUR, key, column, own)
+            number = float(integer(value))
+            count += _read_time(integer(value) // HOUR, key, column, own)
         else:
             prose = kind == packing.TEXT
             room = own[: max(len(own) // 2, MOST_PER_TIME)]  # leaves some for other columns
@@ -220,16 +219,3 @@ def _watch(inputs: Inputs) -> bool:
                 inputs.scratch.before[index].sampled = 0
                 changed |= condition.coded != inputs.scratch.before[index].coded
     return changed
-
-
-@kernel
-def _integer(data: Array) -> int:
-    number = np.int64(0)
-    for j in range(min(len(data), 8)):
-        number |= np.int64(data[j]) << 8 * j
-    return int(number)
-
-
-@kernel
-def _double(data: Array) -> float:
-    return float(np.int64(_integer(data)).view(np.float64))

@@ -86,6 +86,33 @@ class Inputs(_Inputs, Part):
             place += size
         return larger
 
+    def knows_number(self, name: str) -> bool:
+        return _number_key(name) in self.named["key"]
+
+    def usual_values(self, column: int | str, count: int) -> Array:
+        """Evenly spaced quantiles of a feature or a named number, or one NaN if none is known."""
+        key = _number_key(column) if isinstance(column, str) else (column + 1) * (not self.encoded)
+        for index in np.flatnonzero(self.columns["key"] == key):
+            if size := min(self.conditions["sampled"][index], SAMPLE):
+                places = (2 * np.arange(count) + 1) * size // (2 * count)
+                return np.sort(self.samples[index, :size]).take(places)
+        return np.full(1, np.nan)
+
+    def as_given(self, rows: Array) -> Array:
+        """An engine's rows as the features that were given, except for sentinels."""
+        given = rows[:, : self.given].astype(float)
+        for place in range(min(given.shape[1], len(self.columns) - len(self.named))):
+            knee, origin = self.conditions[["knee", "origin"]][place].item()
+            values = given[:, place]
+            values[:] = origin + (knee * np.sinh(values) if knee else values)
+        return given
+
+    def forget_rows(self) -> None:
+        """Sorted samples hold no row between them."""
+        self.conditions["last"] = 0
+        for sample, size in zip(self.samples, self.conditions["sampled"], strict=True):
+            sample[:size].sort()
+
     def restored(self, stored: Stored) -> Self:
         """A model from before there were inputs has learned its features unmended, so they stay."""
         if NAME not in stored.versions:
@@ -107,6 +134,10 @@ class Inputs(_Inputs, Part):
     @property
     def _placed(self) -> int:
         return self.given + self.embedding + int(self.named["size"].sum())
+
+
+def _number_key(name: str) -> int:
+    return key_of(packing.NUMBER, np.frombuffer(bytearray(name.encode()), np.uint8))
 
 
 @compiled

@@ -22,7 +22,7 @@ from learners.mpart.state import (
     make_graph,
     make_scaler,
 )
-from learners.rows import Change, Rows, Shape
+from learners.rows import Change, Choice, Rows, Shape
 from learners.spelling import Label
 from learners.storage.parts import Part, Stored, grown, require, within
 
@@ -90,6 +90,22 @@ class Nodes(Engine):
     def release(self, index: int) -> None:
         loop.vacate(self.state.graph, index)
 
+    def recent_rows(self) -> Array:
+        return super().recent_rows() if len(self.state.scaler.axes) else self._centres
+
+    def forget_rows(self, chosen: Choice | None) -> None:
+        """A box that is one point is a row, and so may an anchor be. They move to a grid."""
+        boxes, nodes, radius = self.state.boxes, self._scalars["nodes"], self._scalars["radius"]
+        lo, hi, anchor = (plane[:, :nodes] for plane in (boxes.lo, boxes.hi, boxes.anchor))
+        if self._scalars["warming"]:
+            radius = scaling.choose_radius(lo, boxes.weight) if nodes > 1 else 0
+        if radius and not self._scalars["grid"]:
+            points, varied = (lo == hi).all(0), boxes.weight > 0
+            step = radius / (boxes.weight[varied, None] * len(varied))
+            for plane, own in ((lo, points), (hi, points), (anchor, np.ones(nodes, bool))):
+                cells = np.ix_(varied, own)
+                plane[cells] = (np.floor(plane[cells] / step) + 0.5) * step
+
     def parts(self) -> dict[str, Part]:
         return {"mpart": self.state}
 
@@ -111,20 +127,24 @@ class Nodes(Engine):
         }
 
     def graph(self, names: Sequence[Label]) -> NodeGraph:
-        _, _, boxes, net = self.state
-        n = self._scalars["nodes"]
+        net, n = self.state.graph, self._scalars["nodes"]
         wins = net.messages[0, :n, WINS].copy()
         heard = net.messages[-1, :n, LABELS::2]
         node, edge = np.nonzero(np.arange(MAX_EDGES) < net.degree[:n, None])
         other = net.neighbours[node, edge]
         once = node < other
         return NodeGraph(
-            centres=(boxes.lo[:, :n] / 2 + boxes.hi[:, :n] / 2).T,
+            centres=self._centres,
             wins=wins,
             classes=[names[counts.argmax()] if counts.any() else None for counts in heard],
             edges=np.column_stack([node, other])[once],
             weights=(net.together[node, edge] / (wins[node] + wins[other]))[once],
         )
+
+    @property
+    def _centres(self) -> Array:
+        boxes, nodes = self.state.boxes, self._scalars["nodes"]
+        return (boxes.lo[:, :nodes] / 2 + boxes.hi[:, :nodes] / 2).T
 
     @property
     def _scalars(self) -> Record:

@@ -45,7 +45,7 @@ class MPART(Learner[Nodes]):
         """The nodes and their weighted edges, to draw."""
         with self._lock:
             if self._started:
-                return self._engine.graph(self._classes.seen)
+                return self._engine.graph(self._classes.heads)
         return NodeGraph(np.zeros((0, 0)), np.zeros(0), [], np.zeros((0, 2), int), np.zeros(0))
 
     def _new_engine(self, shape: Shape) -> Nodes:

@@ -22,6 +22,9 @@ class Buffer(NamedTuple):
     def new(cls, features: int, room: int) -> Self:
         return cls(floats(room, features), np.zeros(room, ARRIVAL), record(waiting=int))
 
+    def erase(self) -> None:
+        self.rows[:], self.tally["waiting"] = 0, 0
+
     def check(self, classes: int) -> None:
         waiting = self.tally["waiting"][0]
         require(within(waiting, 0, len(self.rows)), "the count of waiting rows")

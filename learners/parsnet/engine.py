@@ -15,7 +15,7 @@ from learners.parsnet.state import BATCH, Spec, State
 from learners.queries import uncertainty
 from learners.queries.sampler import settle
 from learners.queries.uncertainty import Pending
-from learners.rows import EVENT, LABEL, PREDICT, RETRACT, UNLABELLED, Change, Rows
+from learners.rows import EVENT, LABEL, PREDICT, RETRACT, UNLABELLED, Change, Choice, Rows
 from learners.storage.parts import Part, Stored, grown
 
 if TYPE_CHECKING:
@@ -44,6 +44,15 @@ class Paper(Engine):
 
     def release(self, index: int) -> None:
         uncertainty.release(self._pending, index)
+
+    def recent_rows(self) -> Array:
+        return self.state.memory.held
+
+    def forget_rows(self, chosen: Choice | None) -> None:
+        self.state = self.state._replace(memory=State.new(self._spec).memory)
+        self.state.buffer.erase()
+        self.state.model.forget_rows()
+        self.state.scaler.features["last"] = 0
 
     def parts(self) -> dict[str, Part]:
         return {"parsnet": self.state, "queries": self._pending}

@@ -35,6 +35,10 @@ class Memory(NamedTuple):
         tally = record(size=int, cursor=int, stored=int, labels=int, span=int)
         return cls(floats(room, features), entries, taught, tally, capacity, most_labelled)
 
+    @property
+    def held(self) -> Floats:
+        return self.rows[: self.tally["size"][0]]
+
     def check(self, classes: int) -> None:
         size, cursor, stored, labels, span = self.tally.item()
         require(

@@ -36,6 +36,10 @@ class Model(NamedTuple):
         require(within(size["units"], 1, self.hyperparameters["most_units"][0]), "its width")
         require(within(self.mixture.tally["size"], 0, components), "the mixture's size")
 
+    def forget_rows(self) -> None:
+        """A component that has won only one row is that row."""
+        self.mixture.centres[self.mixture.components["support"] < 2] = 0
+
     def describe(self) -> dict[str, float]:
         return {
             "width": int(self.net.tally["units"][0]) - 1,

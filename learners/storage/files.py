@@ -24,7 +24,7 @@ type Meta = dict[str, Any]
 type Arrays = dict[str, Array]
 
 MAGIC = b"WEAKSTRM"
-VERSION = 2
+VERSION = 3  # which adds merged classes and ignored columns
 PREFIX = struct.Struct("<8sII")
 CHECKSUM_BYTES = 8
 

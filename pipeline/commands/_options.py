@@ -1,14 +1,19 @@
 """Options that several commands share. It imports little, so that `--help` stays instant."""
 
+import json
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
 from learners import KINDS, STRATEGIES
+from pipeline.errors import Refusal
+
+if TYPE_CHECKING:
+    from pipeline.runtime.committed import Committed
 
 type Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -102,6 +107,37 @@ config_option = click.option(
     envvar="WEAKSTREAM_CONFIG",
     help="The settings file. Without one, the defaults and WEAKSTREAM_* variables hold.",
 )
+
+stream = click.option("--stream", help='Only this one\'s model; "" is that of events with none.')
+control = together(
+    config_option, stream, click.option("--yes", is_flag=True, help="Do not ask first.")
+)
+
+
+def committed(config: Path | None) -> Committed:
+    from pipeline.runtime.committed import Committed
+    from pipeline.settings import Settings
+
+    return Committed(Settings.load(config))
+
+
+def send_control(
+    action: str, fields: dict[str, Any], config: Path | None, stream: str | None, yes: bool
+) -> None:
+    from pipeline.operating.sending import carry_out
+    from pipeline.stages.controls import control_in
+
+    order = control_in({"control": json.dumps({"action": action} | fields)})
+    carry_out(committed(config), order, stream, yes)
+
+
+def check_output(out: Path, table: Path) -> None:
+    """Before the work, which may be long."""
+    if not out.parent.is_dir():
+        raise Refusal(f"--out {out}: there is no folder {out.parent}")
+    if out.exists() and table.exists() and out.samefile(table):
+        raise Refusal(f"--out {out} would overwrite the table")
+
 
 READING = ("ignore", "categories", "classes", "decimal", "encoding")
 reading = together(

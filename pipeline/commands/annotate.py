@@ -1,4 +1,3 @@
-import time
 from pathlib import Path
 
 import click
@@ -12,8 +11,6 @@ from pipeline.commands._options import config_option
 @click.option("--classes", default="", help="Offer these from the start, as in good,faulty.")
 def command(config: Path | None, port: int | None, classes: str) -> None:
     """Serve the page where annotators answer queries."""
-    from threading import Event
-
     from pipeline.settings import Settings
     from pipeline.web.address import listen
 
@@ -29,10 +26,6 @@ def command(config: Path | None, port: int | None, classes: str) -> None:
 
     clients.admin(settings)  # a wrong address is an error, but topics may come later
     process.log_to_stderr()
-    stopped = Event()
-    process.on_stop_signal(stopped.set)
     desk = Desk(settings, [name for part in classes.split(",") if (name := part.strip())])
     with serving(desk.app, listener) as url:
-        click.echo(f"The desk is at {url}")
-        while not stopped.is_set():
-            time.sleep(0.2)  # one long wait would sleep through a signal that another thread took
+        process.wait_for_stop_signal(lambda: click.echo(f"The desk is at {url}"))

@@ -46,10 +46,7 @@ def command(
     """Train an encoder for wide rows on the table FILE, without labels."""
     if find_spec("torch") is None:
         raise Refusal("training an encoder needs torch: pip install 'weakstream[torch]'")
-    if not out.parent.is_dir():
-        raise Refusal(f"--out {out}: there is no folder {out.parent}")
-    if out.exists() and file.exists() and out.samefile(file):
-        raise Refusal(f"--out {out} would overwrite the table")
+    options.check_output(out, file)
 
     from rich.console import Console
     from rich.progress import Progress

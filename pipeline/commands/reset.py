@@ -19,9 +19,11 @@ def command(config: Path | None, yes: bool) -> None:
     claim.check(group.admin, settings)
     group.refuse_if_running()
     click.echo(
-        f"This deletes every model, open query and waiting event of {settings.name}, with the "
-        f"topics {', '.join(map(settings.topic, RESET))}.\nThe next run reads the input from its "
-        "start and predicts it again. `weakstream model export` saves a model first."
+        f"This deletes every model, snapshot, open query and waiting event of {settings.name}, "
+        f"with the topics {', '.join(map(settings.topic, RESET))}.\n"
+        "The next run reads the input from its start and predicts it again. "
+        "`weakstream model export` saves a model first, and `weakstream model rollback` undoes "
+        "bad labels with no reset."
     )
     if not yes:
         click.confirm("Go on?", abort=True)

@@ -78,12 +78,13 @@ def _send_records(file: Path, settings: Settings, role: str, rate: float | None)
 
 def _send_table(file: Path, settings: Settings, given: dict[str, Any]) -> dict[str, int]:
     from pipeline.kafka.sender import send
-    from pipeline.sending.names import in_named_order, with_listed_values
     from pipeline.sending.parcels import encoded, require_our_format
     from pipeline.sending.table import TableFeed
     from pipeline.settings import milliseconds
     from pipeline.simulation.labelling import Labelling
+    from pipeline.stages.initial_model import with_model_names
     from pipeline.tables import open_table
+    from pipeline.tables.names import in_named_order, with_listed_values
     from pipeline.tables.selection import between
 
     if not given["target"] and any(map(options.was_given, ("labelled", "warm_up", "delay"))):
@@ -99,6 +100,7 @@ def _send_table(file: Path, settings: Settings, given: dict[str, Any]) -> dict[s
     reading["like"] = open_table(given["like"], **reading) if given["like"] else None
     table = open_table(file, **reading)
     table.take_own_ids()
+    settings = with_model_names(settings)
     table.layout = with_listed_values(table.layout, settings)
     click.echo(table.summary, err=True)
 

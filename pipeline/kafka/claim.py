@@ -1,18 +1,20 @@
-"""Ties a pipeline's name to its topics, so that another pipeline cannot take the same name.
+"""Ties a pipeline's name to its topics, so that another can take neither it nor its outputs.
 
 A claim is a record in the state topic, under a key of its own. The earliest stands.
 """
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 
+from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 from xxhash import xxh3_64_hexdigest
 
 from pipeline.errors import Refusal
 from pipeline.kafka import clients, topics
 from pipeline.kafka.topics import INTAKE_STATE
-from pipeline.settings import INPUTS, OUTPUTS, Settings
+from pipeline.settings import INPUTS, INTERNAL, OUTPUTS, Settings
 
 VERSION = 1
 PREFIX = "#claim/"  # the other keys there start with a topic's name, which has no such sign
@@ -39,11 +41,31 @@ def check(admin: AdminClient, settings: Settings) -> bool:
     return bool(claims)
 
 
+def check_outputs(admin: AdminClient, settings: Settings) -> None:
+    """Refuses an output topic that another pipeline has claimed, as far as we may see."""
+    there = admin.list_topics(timeout=clients.TIMEOUT).topics.keys()
+    ours = {settings.topic(r): r for r in OUTPUTS if settings.topic(r) != settings.own_topic(r)}
+    names = {topic.removesuffix("-state") for topic in there} - {settings.name}
+    if settings.topics.shared or there.isdisjoint(ours):
+        return
+    for name in sorted(n for n in names if all(f"{n}-{role}" in there for role in INTERNAL)):
+        theirs = {}
+        with suppress(KafkaException, Refusal):
+            theirs = next(iter(_read(settings.model_copy(update={"name": name}))[0].values()), {})
+        for topic in sorted(ours.keys() & {theirs.get(role, "") for role in OUTPUTS}):
+            role = ours[topic]
+            raise Refusal(
+                f"the pipeline {name} writes to the topic {topic} already; set topics.{role} to "
+                f"{settings.own_topic(role)}, or if both are meant to, set topics.shared = true"
+            )
+
+
 def make(admin: AdminClient, settings: Settings) -> None:
     """Of two pipelines that start at once, one is refused."""
     _write(settings, ours := _claim(settings))
     try:
         check(admin, settings)
+        check_outputs(admin, settings)
     except Refusal:
         _write(settings, dict.fromkeys(ours))
         raise
@@ -82,11 +104,4 @@ def _read(settings: Settings) -> tuple[dict[str, dict[str, str]], set[str]]:
 
 
 def _write(settings: Settings, records: Mapping[str, bytes | None]) -> None:
-    errors = []
-    tuning = {"on_delivery": lambda error, _: errors.append(error), "message.timeout.ms": 30_000}
-    producer, state = clients.producer(settings, tuning), settings.topic("state")
-    for key, value in records.items():
-        producer.produce(state, value, key, INTAKE_STATE)
-    producer.flush()
-    for error in filter(None, errors):
-        raise Refusal(f"cannot write to {state}: {error.str()}")
+    clients.write(settings, (settings.topic("state"), INTAKE_STATE), records)

@@ -1,7 +1,7 @@
 """Kafka clients, configured in one place."""
 
 import time
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
@@ -117,6 +117,21 @@ def consumer(settings: Settings, more: Mapping[str, Any] | None = None) -> Consu
     return _client(Consumer, settings.kafka, reading | dict(more or {}))
 
 
+def write[K: str | None](
+    settings: Settings, where: Partition, records: Mapping[K, bytes | None]
+) -> list[int]:
+    """A few records, by key. Returns their offsets once Kafka has them."""
+    reports: list[tuple[KafkaError | None, Message]] = []
+    tuning = {"on_delivery": lambda *report: reports.append(report), "message.timeout.ms": 30_000}
+    client = producer(settings, tuning)
+    for key, value in records.items():
+        client.produce(where[0], value, key, where[1])
+    client.flush()
+    for error in filter(None, (error for error, _ in reports)):
+        raise Refusal(f"cannot write to {where[0]}: {error.str()}")
+    return [position(message)[1] for _, message in reports]
+
+
 def partitions(client: AdminClient, topic: str) -> list[Partition]:
     found = client.list_topics(timeout=TIMEOUT).topics.get(topic)
     if found is None:
@@ -138,6 +153,19 @@ def spans(settings: Settings, wanted: list[Partition]) -> dict[Partition, range]
                         raise
                     time.sleep(0.05)
     return found
+
+
+def offsets_at(
+    settings: Settings, moment: int, held: Mapping[Partition, range]
+) -> dict[Partition, int]:
+    """Each partition's first offset that is stamped at or after the moment, or its end."""
+    asked = [TopicPartition(*partition, max(moment, 0)) for partition in held]
+    with closing(consumer(settings)) as client:
+        answers = client.offsets_for_times(asked, TIMEOUT)
+    if errors := [answer.error for answer in answers if answer.error]:
+        raise KafkaException(errors[0])
+    found = {(answer.topic, answer.partition): answer.offset for answer in answers}
+    return {p: found[p] if found[p] >= 0 else span.stop for p, span in held.items()}
 
 
 def read(
@@ -187,7 +215,7 @@ def read(
                 )
 
 
-def follow(settings: Settings, starts: Mapping[Partition, int]) -> Iterator[list[Message]]:
+def follow(settings: Settings, starts: Mapping[Partition, int]) -> Generator[list[Message]]:
     """Committed records from these offsets on, without end, in lists that may be empty."""
     with closing(consumer(settings, {"auto.offset.reset": "earliest"})) as client:
         client.assign([TopicPartition(*partition, start) for partition, start in starts.items()])

@@ -46,7 +46,8 @@ def _create(
     admin: AdminClient, settings: Settings, role: str, replicas: int, dry_run: bool
 ) -> KafkaError | None:
     name, learners = settings.topic(role), settings.kafka.partitions
-    counts = {"arrivals": 1, "samples": learners, "state": FIRST_LEARN_STATE + learners}
+    counts = {"samples": learners, "state": FIRST_LEARN_STATE + learners}
+    counts |= {"arrivals": 1, "control": 1}
     for config in requirements.offers(settings, role, replicas):
         topic = NewTopic(name, counts.get(role, BROKER_DEFAULT), replicas, config=config)
         made = admin.create_topics([topic], validate_only=dry_run, request_timeout=TIMEOUT)

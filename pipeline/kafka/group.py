@@ -10,7 +10,7 @@ from pipeline.kafka.clients import TIMEOUT, Partition
 from pipeline.kafka.connection import aiokafka_options, aiokafka_properties
 from pipeline.settings import INTERNAL, OUTPUTS, READ, Settings
 
-RESET = (*INTERNAL, "metrics")
+RESET = (*INTERNAL, "control", "metrics")
 
 
 class Group:

@@ -24,7 +24,7 @@ RIGHTS = (
     dict.fromkeys(INPUTS, ("Read",))
     | dict.fromkeys(OUTPUTS, ("Write",))
     | dict.fromkeys(INTERNAL, ("Read", "Write", "Delete", "DescribeConfigs"))
-    | {"state": ("Read", "Write", "DescribeConfigs")}
+    | {"state": ("Read", "Write", "DescribeConfigs"), "control": ("Read", "Write")}
 )
 
 

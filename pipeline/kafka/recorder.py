@@ -1,11 +1,8 @@
 """Reads topics for a recording. It joins no group, so it moves nobody's offsets."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
-
-from confluent_kafka import KafkaException, TopicPartition
 
 from pipeline.errors import Refusal
 from pipeline.kafka import clients
@@ -58,26 +55,15 @@ class Recorder:
         wanted = [(self._settings.topic(track.role), track.partition) for track in tracks]
         with trying_to("read the topics' offsets"):
             spans = clients.spans(self._settings, wanted)
-            firsts, ends = (self._offsets_at(t, spans) for t in (extent.since, extent.until))
+            firsts, ends = (
+                {} if moment is None else clients.offsets_at(self._settings, moment, spans)
+                for moment in (extent.since, extent.until)
+            )
         for track, (partition, held) in zip(tracks, spans.items(), strict=True):
             start = max(held.start, extent.from_offset, firsts.get(partition, 0))
             stops = (held.stop, extent.to_offset, ends.get(partition))
             stop = min(offset for offset in stops if offset is not None)
             yield track, range(start, stop), self._records(partition, range(start, stop))
-
-    def _offsets_at(
-        self, moment: int | None, spans: dict[Partition, range]
-    ) -> dict[Partition, int]:
-        """Each partition's first offset that is stamped at or after the moment, or its end."""
-        if moment is None:
-            return {}
-        asked = [TopicPartition(*partition, max(moment, 0)) for partition in spans]
-        with closing(clients.consumer(self._settings)) as client:
-            answers = client.offsets_for_times(asked, clients.TIMEOUT)
-        if errors := [answer.error for answer in answers if answer.error]:
-            raise KafkaException(errors[0])
-        found = {(answer.topic, answer.partition): answer.offset for answer in answers}
-        return {p: found[p] if found[p] >= 0 else span.stop for p, span in spans.items()}
 
     def _records(self, partition: Partition, offsets: range) -> Iterator[Recorded]:
         where = f"{partition[0]}, partition {partition[1]}"

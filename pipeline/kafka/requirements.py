@@ -12,10 +12,10 @@ from pipeline.settings import DAY, EVERY_TOPIC, HOUR, INTERNAL, MINUTE, Settings
 type Config = Mapping[str, object]
 
 MOST_REPLICAS = 3
-TRIMMED_BY_US = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+KEPT = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 CLEANUP = {
-    "arrivals": TRIMMED_BY_US,
-    "samples": TRIMMED_BY_US,
+    "arrivals": KEPT,  # until a worker trims it
+    "samples": KEPT,
     "state": {"cleanup.policy": "compact"},
 }
 CLEAN_ELECTIONS = {"unclean.leader.election.enable": "false"}
@@ -34,6 +34,7 @@ def offers(settings: Settings, role: str, replicas: int) -> list[dict[str, str]]
     outlives_queries = {"retention.ms": settings.queries.expiry + DAY}
     needed: dict[str, Config] = {
         **CLEANUP,
+        "control": KEPT,
         "metrics": {"cleanup.policy": "compact"},
         **dict.fromkeys(("queries", "closures", "answers"), outlives_queries),
     }

@@ -40,6 +40,8 @@ def json_lines(settings: Settings, topic: str, follow: bool, only_new: bool) -> 
 
 
 def _decoder(settings: Settings, role: str) -> Callable[[list[clients.Raw]], Iterable[bytes]]:
+    if role == "control":
+        return lambda records: (record.value for record in records)
     if role not in formats.RECORDS:
         return _internal_rows
     codec = formats.codec(settings, role)

@@ -15,6 +15,7 @@ from pipeline.onboarding.dry_run import admitted
 from pipeline.records import formats
 from pipeline.runtime import preflight
 from pipeline.settings import DAY, INPUTS, OUTPUTS, Settings, roughly, spelled
+from pipeline.stages import initial_model
 from schemas import Record
 
 
@@ -114,6 +115,9 @@ class Checkup:
             except ERRORS as error:
                 failures.append(_refused(name, error))
         yield from failures or [Finding("start", "ok", "a worker would accept these settings")]
+        if self._settings.learner.start_from and self._cluster.has("state"):
+            mend = "to replace one, name the file as challenger.start_from and promote that"
+            yield Finding("start", "warning", initial_model.MOOT, mend)
 
     def _retention(self) -> Iterator[Finding]:
         expiry = self._settings.queries.expiry

@@ -61,7 +61,7 @@ class MappedReader:
             )
         else:
             kind = Record.FEATURE
-            events = _events(records, mapping.layout)
+            events = events_in(records, mapping.layout)
             maps = events.maps
             if (known := self._known) is not None:
                 for name, more in unlisted_maps(records.values.plain(known), known).items():
@@ -112,7 +112,7 @@ def _text(records: Records, place: str) -> pa.Array:
     return records.read(place, cells.spelled, pa.string())
 
 
-def _events(records: Records, layout: Features) -> Events:
+def events_in(records: Records, layout: Features) -> Events:
     if not layout.columns:
         return Events(np.zeros((len(records), 0), np.float32))
     number = COLUMN_KINDS["number"]

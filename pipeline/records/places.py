@@ -55,6 +55,10 @@ def decoders(mapping: RecordMapping, registered: Registered | None) -> dict[str,
     return {"$value": decoder(mapping.format, known), "$key": decoder(mapping.key_format, None)}
 
 
+def json_decoders() -> dict[str, Decoder]:
+    return decoders(RecordMapping(format="json"), None)
+
+
 class Records:
     """`faults` gathers the records that cannot be read. Keys are decoded only if they are used."""
 

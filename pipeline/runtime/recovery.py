@@ -14,7 +14,7 @@ from pipeline.kafka.clients import Partition
 from pipeline.kafka.refusals import trying_to
 from pipeline.kafka.topics import INTAKE_STATE
 from pipeline.runtime.tasks import WAY_OUT, SourceTask, StageTask, Task
-from pipeline.settings import INPUTS, ROLES, Settings
+from pipeline.settings import ROLES, SOURCES, Settings
 from pipeline.stages.batch import Stage
 from pipeline.stages.intake import Source
 from pipeline.stages.join import Join
@@ -72,8 +72,9 @@ def at_checkpoint(
     sources: dict[Partition, SourceTask] = {}
     stages: dict[Partition, StageTask] = {}
     for topic, number in wanted:
-        if (role := roles[topic]) in INPUTS:
-            sources[topic, number] = SourceTask(f"{topic}/{number}", Source(role, number), 0)
+        if (role := roles[topic]) in SOURCES:
+            start = settings.origin.offsets.get(key := f"{topic}/{number}", 0)
+            sources[topic, number] = SourceTask(key, Source(role, number), start)
         elif number < known.counts[role]:
             stages[topic, number] = StageTask(role, number, makers[role])
     tasks: dict[Partition, Task] = {**sources, **stages}

@@ -1,6 +1,7 @@
 """The one runner: it gives every stage its transaction, its checkpoints and its recovery."""
 
 import gc
+import logging
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from uuid import uuid4
@@ -8,7 +9,7 @@ from uuid import uuid4
 from pipeline import process
 from pipeline.clock import now_ms
 from pipeline.errors import Refusal
-from pipeline.kafka import clients, topics
+from pipeline.kafka import clients, control_topic, topics
 from pipeline.kafka.clients import Partition
 from pipeline.kafka.group import Group
 from pipeline.records import formats
@@ -20,18 +21,20 @@ from pipeline.runtime.relay import Entry, Relay
 from pipeline.runtime.reporter import Reporter
 from pipeline.runtime.tasks import SourceTask, StageTask, Task
 from pipeline.runtime.transactions import Membership, Transactions, Write
-from pipeline.settings import OUTPUTS, READ, ROLES
-from pipeline.stages import store
+from pipeline.settings import OUTPUTS, READ, ROLES, Settings
+from pipeline.stages import initial_model, store
 from pipeline.stages.batch import Batch, Output
 from pipeline.stages.intake import Intake, Read
 from pipeline.stages.join.clock import IDLE
-from pipeline.stages.learn import Memory
+from pipeline.stages.learn import Learn, Memory
 
 HEARTBEAT = IDLE / 1000  # seconds between reports on sources that are silent
 MAX_REPLAY = 3.0  # seconds of work that a recovery of this whole worker may have to replay
 REPLAY_PER_COST = 10  # a checkpoint must save this many times what it costs
 CHECKPOINT_BYTES = 32_000_000  # in one transaction; a larger checkpoint takes several
 FINISH_SECONDS = 8.0
+
+log = logging.getLogger("weakstream")
 
 
 class Abandoned(Exception):
@@ -75,6 +78,7 @@ class Runner:
         self._letter_bytes = topics.batch_bytes([letters])
         if missing := [self._settings.topic(role) for role in ROLES if role not in counts]:
             raise TimeoutError(f"Kafka does not list {', '.join(missing)}")
+        self._settings = control_topic.with_origin(self._group.admin, self._settings)
         self._intake = Intake(self._settings, counts)
         self._housekeeper.topic_ids = ids = self._group.topic_ids()
         if new := [partition for partition in assigned if partition not in self._tasks]:
@@ -150,7 +154,7 @@ class Runner:
             due.checkpoint()
         saving = {p: task for p, task in stages.items() if task.saving}
         if self._tasks and (metrics := self.reporter.due(self._tasks.values(), final)):
-            self._outbound.publish("metrics", metrics)
+            self._outbound.publish("metrics", metrics, {})
         outbound, self._outbound, self._cut_short = self._outbound, Outbound(), False
         self.just_written = (stages.keys() & dict(outbound.entries)) - self.relay.logs
         if not (outbound or saving):
@@ -227,6 +231,7 @@ class Runner:
         for task in tasks.values():
             if isinstance(task, StageTask):
                 task.take_over(self._settings)
+        _say_if_moot(self._settings, tasks.values())
         return tasks
 
     def _queue(self, output: Output) -> None:
@@ -235,7 +240,8 @@ class Runner:
         for partition, batch in output.samples:
             self._append("samples", partition, batch)
         for role, records in output.records:
-            self._outbound.publish(role, records)
+            self._outbound.publish(role, records, output.snapshots)
+        self._outbound.receipts += output.receipts
         if output.began is not None:
             self.reporter.predicted(output.began)
 
@@ -243,6 +249,13 @@ class Runner:
         log, entry = (self._settings.topic(role), partition), Entry(batch.to_bytes())
         self._outbound.append(log, entry)
         self.relay.write(log, entry)
+
+
+def _say_if_moot(settings: Settings, tasks: Iterable[Task]) -> None:
+    if settings.learner.start_from:
+        stages = (task.stage for task in tasks if isinstance(task, StageTask))
+        if count := sum(len(own.models.streams()) for own in stages if isinstance(own, Learn)):
+            log.warning("%s. This worker has %d.", initial_model.MOOT, count)
 
 
 def _due_for_checkpoint(tasks: Collection[StageTask], final: bool) -> list[StageTask]:

@@ -1,6 +1,7 @@
 """A task is a stage's work on one partition: how far it has come, and how to save and resume it."""
 
 import json
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -11,19 +12,24 @@ from typing import Any, Protocol
 import learners
 from pipeline.errors import Refusal
 from pipeline.kafka.topics import FIRST_LEARN_STATE, INTAKE_STATE, JOIN_STATE
-from pipeline.settings import Settings
+from pipeline.settings import Origin, Settings
 from pipeline.stages.batch import Batch, Output, Stage
 from pipeline.stages.intake import Source
 from pipeline.stages.store import Change, Store
 
 # Of everything in the state topic. 2 adds named values to the rows that it holds. 3 adds topics'
 # ids and checkpoints' generations, pages the streams, and compresses models. 4 adds what
-# corrections, silence and each class's figures need.
-VERSION = 4
+# corrections, silence and each class's figures need. 5 adds snapshots, challengers, and tags to
+# the events' serials.
+VERSION = 5
 PROGRESS, JOURNAL = "progress", "journal/"
-SECTIONS = ("labels", "join", "predictions", "queries")  # that a checkpoint holds whole
+SECTIONS = ("labels", "join", "predictions", "queries", "challenger", "history")  # held whole
 WAY_OUT = "restore it, or start again with `weakstream reset`"
 CHANGE_BACK = "change it back, use another name, or run `weakstream reset`"
+KEEPING = {
+    "learner.kind": "try the new kind as a [challenger] and promote it, or ",
+    "features.names": "to keep what they have learned run `weakstream model features`, or ",
+}
 NO_TEXT_MODEL = {"name": "not set", "weights": None}
 
 # Of the log. The join saves only what is new, so little and often; a model is saved whole.
@@ -120,15 +126,16 @@ class StageTask:
             raise Refusal(f"part of a checkpoint is missing from {where}; {WAY_OUT}")
         self.store.resume(self._generation)
         if then := self.store.get_json("settings"):
-            _refuse_another_model(then, _tunables(settings))
-            old = Settings.of(**{name: then.get(name, {}) for name in SECTIONS})
+            _refuse_another_model(then, _tunables(settings, then))
+            old = Settings.of(**{name: then[name] for name in SECTIONS if name in then})
             learner = replace(settings.learner, max_streams=then["max_streams"])
             settings = replace(settings, **{n: getattr(old, n) for n in SECTIONS}, learner=learner)
         self.stage = self._make(self.store, settings)
 
     def take_over(self, settings: Settings) -> None:
         """Settings change only at a checkpoint, so a replay never spans two sets of them."""
-        then, now = self.store.get_json("settings"), _tunables(settings)
+        then = self.store.get_json("settings")
+        now = _tunables(settings, then)
         if then != now:
             self.store.put_json("settings", now)
             self.checkpoint()
@@ -139,7 +146,9 @@ class StageTask:
     def process(self, record: Logged, replaying: bool = False) -> Output:
         started = time.perf_counter()
         journal = self.store.get_json(f"{JOURNAL}{record.offset}", []) if replaying else None
-        output = self.stage.process(Batch.from_bytes(record.value), journal)
+        output = self.stage.process(batch := Batch.from_bytes(record.value), journal)
+        if "control" in batch.header:  # what is erased stays in Kafka until a checkpoint
+            self._saved_at = -math.inf
         self.replay_seconds += time.perf_counter() - started
         self._unsaved_bytes += len(record.value)
         self._unsettled.append((record, output.journal))
@@ -154,6 +163,20 @@ class StageTask:
             self.offset = max(self.offset, offset + 1)
         if not self._unsaved_bytes:
             self._sealed = self.offset
+
+    @property
+    def layout(self) -> list[str] | None:
+        """The names of the features by position, as its checkpoint has them."""
+        names: list[str] | None = self._then.get("model", {}).get("features.names")
+        return names
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(**self._then.get("origin", {}))
+
+    @property
+    def _then(self) -> Any:
+        return self.store.get_json("settings", {})
 
     @property
     def saving(self) -> bool:
@@ -200,29 +223,35 @@ class StageTask:
 type Task = SourceTask | StageTask
 
 
-def _tunables(settings: Settings) -> dict[str, Any]:
+def _tunables(settings: Settings, then: dict[str, Any] | None) -> dict[str, Any]:
     """The settings that shape a stage's state."""
     learner, name = settings.learner, settings.features.text_model
+    kinds = {learner.kind, *(then or {}).get("kinds", ())}
+    kinds.add(settings.as_challenger().learner.kind if settings.challenger else learner.kind)
     return {
         "version": VERSION,
-        **{name: getattr(settings, name).model_dump() for name in SECTIONS},
+        **settings.model_dump(mode="json", include=set(SECTIONS)),
+        "origin": settings.origin.model_dump(),
+        "kinds": sorted(kinds),  # any that has challenged may have been promoted
         "max_streams": learner.max_streams,
         "text_model": name and {"name": name, "weights": learners.open_text_model(name).identity},
         "model": {
             "learner.kind": learner.kind,
             "learner.keep_rows": learner.keep_rows,
             "learner.max_classes": learner.max_classes,
-            "features.names": settings.features.names,
+            "features.names": settings.stored_layout,
         },
     }
 
 
 def _refuse_another_model(then: dict[str, Any], now: dict[str, Any]) -> None:
     for name, old in then["model"].items():
-        if None not in (old, new := now["model"][name]) and old != new:
+        new = now["model"][name]
+        was_tried = name == "learner.kind" and new in then.get("kinds", ())
+        if None not in (old, new) and old != new and not was_tried:
             raise Refusal(
                 f"{name} was {old!r:.200} when this pipeline's models were made, and is now "
-                f"{new!r:.200}; {CHANGE_BACK}"
+                f"{new!r:.200}; {KEEPING.get(name, '')}{CHANGE_BACK}"
             )
     old, new = (tunables.get("text_model") or NO_TEXT_MODEL for tunables in (then, now))
     if old["weights"] != new["weights"]:  # the same weights may move, as from a hub to a folder

@@ -21,6 +21,8 @@ ANY_PARTITION = -1
 LEAST_BATCH = 4096  # bytes
 TOO_SLOW = "Kafka did not take the transaction's records in time"
 
+type Headers = list[tuple[str, str | bytes | None]]
+
 
 class Membership(NamedTuple):
     """A worker's place in one generation of the group."""
@@ -45,6 +47,7 @@ class Write(NamedTuple):
     values: Sequence[bytes | None]
     keys: Sequence[str] | None = None
     partition: int = ANY_PARTITION
+    headers: Iterable[Headers | None] = repeat(None)
 
 
 class Transactions:
@@ -112,9 +115,9 @@ class Transaction:
 
     def write(self, writes: Iterable[Write]) -> None:
         produce = self._producer.produce
-        for topic, values, keys, partition in writes:
-            for value, key in zip(values, keys or repeat(None), strict=False):
-                produce(topic, value, key, partition)
+        for topic, values, keys, partition, headers in writes:
+            for value, key, own in zip(values, keys or repeat(None), headers, strict=False):
+                produce(topic, value, key, partition, None, None, 0, own)
 
     def await_offsets(self, entries: Iterable[Entry]) -> None:
         """Waits for these appended entries alone; the rest may still be on its way."""

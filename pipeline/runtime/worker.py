@@ -19,9 +19,9 @@ from pipeline.runtime.fetching import Fetch, Wanted
 from pipeline.runtime.ration import Ration
 from pipeline.runtime.runner import Abandoned, Runner
 from pipeline.runtime.transactions import Membership
-from pipeline.settings import INPUTS, ROLES
+from pipeline.settings import INPUTS, ROLES, SOURCES
 
-AGENTS = {"intake": INPUTS, "join": ("arrivals",), "learn": ("samples",)}
+AGENTS = {"intake": SOURCES, "join": ("arrivals",), "learn": ("samples",)}
 RETRY_SECONDS, BRIEF_SECONDS, LEAVE_SECONDS = 1.0, 0.02, 5.0
 MAX_LAG = 100  # offsets of an internal partition, each up to a megabyte
 PERMANENT = {  # trying again would fail again
@@ -159,7 +159,7 @@ class Worker:
             relay.read_to(partition, fetched.offset)
         self.reporter.lag = dict(lag)
         # Back-pressure: input stays in its own topics while our later stages are far behind.
-        lags = (f.lag or 0 for p, f in fetch.items() if self._roles[p[0]] not in INPUTS)
+        lags = (f.lag or 0 for p, f in fetch.items() if self._roles[p[0]] not in SOURCES)
         self._backed_up = relay.catching_up or max(lags, default=0) > MAX_LAG
         return fetch
 

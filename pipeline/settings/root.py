@@ -5,20 +5,25 @@ from copy import replace
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, PrivateAttr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
+from learners import Budget
 from pipeline.errors import Refusal
 from pipeline.settings.connections import Registry
 from pipeline.settings.kafka import Kafka
 from pipeline.settings.mappings import Mappings
 from pipeline.settings.sections import (
+    Challenger,
     Features,
+    History,
     Join,
     Labels,
     Learner,
+    Origin,
     Predictions,
     Queries,
+    Start,
     Topics,
     Web,
 )
@@ -34,14 +39,18 @@ class Settings(BaseSettings):
     kafka: Kafka = Field(default_factory=Kafka)
     registry: Registry = Field(default_factory=Registry)
     topics: Topics = Field(default_factory=Topics)
+    start: Start = Field(default_factory=Start)
     mapping: Mappings = Field(default_factory=Mappings)
     features: Features = Field(default_factory=Features)
     labels: Labels = Field(default_factory=Labels)
     join: Join = Field(default_factory=Join)
     learner: Learner = Field(default_factory=Learner)
+    challenger: Challenger | None = None
+    history: History = Field(default_factory=History)
     predictions: Predictions = Field(default_factory=Predictions)
     queries: Queries = Field(default_factory=Queries)
     web: Web = Field(default_factory=Web)
+    _origin: Origin = PrivateAttr(default_factory=Origin)
 
     @classmethod
     def settings_customise_sources(
@@ -108,7 +117,32 @@ class Settings(BaseSettings):
         >>> Settings.of(name="quality").topic("dead_letters")
         'quality-dead-letters'
         """
-        return getattr(self.topics, role, None) or f"{self.name}-{role.replace('_', '-')}"
+        return getattr(self.topics, role, None) or self.own_topic(role)
+
+    def own_topic(self, role: str) -> str:
+        return f"{self.name}-{role.replace('_', '-')}"
+
+    @property
+    def origin(self) -> Origin:
+        return self._origin
+
+    def with_origin(self, origin: Origin) -> Self:
+        settings = self.model_copy()
+        settings._origin = origin
+        return settings
+
+    @property
+    def stored_layout(self) -> list[str] | None:
+        """The features by position, as the join and the models have them."""
+        layouts, today = self.origin.layouts, self.features.layout
+        return layouts[0] if layouts and today in layouts else today
+
+    def as_challenger(self) -> Settings:
+        """With the challenger as the learner, and nothing to spend."""
+        assert self.challenger
+        own = self.challenger.model_dump(exclude={"ignore"}, exclude_none=True)
+        learner = self.learner.model_copy(update={"start_from": None} | own)
+        return replace(self, learner=learner, queries=Queries(budget=Budget(0, 1)))
 
     def without_labels(self) -> Self:
         return self.changed(topics={"labels": f"{self.name}-no-labels"})

@@ -1,9 +1,10 @@
 """The sections that say what a pipeline does."""
 
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, SecretStr, model_validator
+from pydantic import BeforeValidator, Field, SecretStr, model_validator
 
 from learners import KINDS, STRATEGIES, Budget, class_key
 from pipeline.errors import Refusal
@@ -24,6 +25,16 @@ from pipeline.settings.values import (
 )
 
 
+def _start(value: object) -> object:
+    if value in ("earliest", "latest"):
+        return value
+    try:
+        moment = datetime.fromisoformat(str(value))
+    except ValueError:
+        raise ValueError("it must be earliest, latest or a time like 2027-01-31T08:00Z") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC)
+
+
 class Topics(Section):
     features: TopicName = "features"
     labels: TopicName = "labels"
@@ -36,6 +47,27 @@ class Topics(Section):
     format: Literal["avro", "json"] = "avro"
     skip_lost: bool = False
     """Go on when retention has removed input that was never read."""
+    shared: bool = False
+    """Write to an output topic even if another pipeline does."""
+
+
+class Start(Section):
+    """Where a new pipeline begins. One that has run goes on from where it stopped."""
+
+    at: Annotated[Literal["earliest", "latest"] | datetime, BeforeValidator(_start)] = "earliest"
+    publish_history: bool = True
+    """Whether the events that are there already get predictions and queries."""
+
+
+class Origin(Section):
+    """What the control topic has fixed. Users do not set it."""
+
+    layouts: list[list[str]] = Field(default_factory=list)
+    """If the features by position have ever changed, each list of their names, the first first."""
+    offsets: dict[str, int] = Field(default_factory=dict)
+    """From which each input partition is read, by TOPIC/PARTITION."""
+    history: dict[str, int] = Field(default_factory=dict)
+    """Before which its events are learned from, but not published."""
 
 
 class Features(Section):
@@ -45,6 +77,11 @@ class Features(Section):
     """HEIGHTxWIDTH or HEIGHTxWIDTHx3, if annotators should see the features as a picture."""
     text_model: str | None = Field(default=None, min_length=1)
     """A pretrained model that embeds free text: a hub name or a folder."""
+
+    @property
+    def layout(self) -> list[str] | None:
+        """The names of the features by position, if they are known. There may be no feature."""
+        return [] if self.count == 0 else self.names
 
     @model_validator(mode="after")
     def _count_the_names(self) -> Self:
@@ -111,6 +148,26 @@ class Learner(Section):
     """For the models of one worker. The rest wait on its disk."""
 
 
+class Challenger(Section):
+    """A second learner for each stream. What this does not say is as under `[learner]`."""
+
+    kind: Annotated[str, one_of(KINDS)] | None = None
+    seed: int | None = Field(default=None, ge=0, lt=2**63)
+    start_from: Path | None = None
+    ignore: list[str] = Field(default_factory=list)
+    """Columns that it does without."""
+
+
+class History(Section):
+    snapshots: int = Field(default=8, ge=0, le=100)
+    """Automatic ones, for each model."""
+    every: Duration = 10 * MINUTE
+    max_age: Duration = 7 * DAY
+    """Of any snapshot that no user has named."""
+    max_mb: int = Field(default=100, ge=1)
+    """For the automatic snapshots of one samples partition together."""
+
+
 class Queries(Section):
     budget: BudgetText = Budget(1, 500)
     strategy: Annotated[str, one_of(STRATEGIES)] | None = None
@@ -128,6 +185,7 @@ class Web(Section):
     host: str = "127.0.0.1"
     port: Port = 6066
     desk_port: Port = 6067
+    serve_port: Port = 6068
     token: SecretStr | None = None
     """Required to bind any address but loopback."""
 

@@ -26,8 +26,9 @@ UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1}
 INPUTS = ("features", "labels", "answers")
 OUTPUTS = ("predictions", "queries", "closures", "dead_letters", "metrics")
 INTERNAL = ("arrivals", "samples", "state")
-ROLES = INPUTS + OUTPUTS + INTERNAL
-READ = (*INPUTS, "arrivals", "samples")  # by the workers' group
+SOURCES = (*INPUTS, "control")  # that intake reads
+ROLES = SOURCES + OUTPUTS + INTERNAL
+READ = (*SOURCES, "arrivals", "samples")  # by the workers' group
 
 
 def milliseconds(duration: object) -> int:

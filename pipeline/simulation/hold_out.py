@@ -6,11 +6,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from learners import Op
 from pipeline.simulation.metrics import NONE, Confusion, Probabilities
 from pipeline.simulation.trial import Result, Trial
 from pipeline.stages.learn import thresholds
-from pipeline.stages.learn.opinions import OPINION
 from pipeline.tables import Chunk
 
 LISTED = 5
@@ -24,9 +22,8 @@ def score(trial: Trial, chunks: Iterable[Chunk]) -> None:
     classes = result.classes.number(pa.array(names, pa.string()))
     for chunk in chunks:
         truth, proba = result.truth(chunk.labels), model.predict_proba(chunk.events)
-        kinds, known = np.full(len(chunk), Op.PREDICT), np.full(len(chunk), len(names))
-        rows = thresholds.Rows(kinds, proba, known, 0 * known, np.zeros(len(chunk), OPINION))
-        chosen = thresholds.choose(rules, trial.thresholds, names, rows) if names else 0 * known
+        chosen = thresholds.as_they_stand(rules, trial.thresholds, names, proba)
+        known = np.full(len(chunk), len(names))
         guesses = np.append(classes, NONE)[chosen]
         result.held_out.add(truth[truth != NONE], guesses[truth != NONE])
         result.probabilities.add(truth, known, np.tile(classes, len(chunk)), proba.ravel())

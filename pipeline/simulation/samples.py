@@ -24,7 +24,7 @@ def replay_samples(
         task, held = StageTask("samples", track.partition, Learn), recording.offsets[track]
         if source := checkpoints or (recording if held.start else None):
             _restore(task, source)
-        task.load(settings)
+        task.load(settings.with_origin(task.origin))
         if not held.start <= task.checkpointed <= held.stop:
             raise Refusal(
                 f"samples partition {track.partition} was recorded from offset {held.start} to "

@@ -15,7 +15,7 @@ from learners import Array
 from pipeline.errors import Refusal
 from pipeline.stages.packing import Parts
 
-PLAIN, NAMED, CORRECTING = VERSIONS = 1, 2, 3  # a batch has the lowest that can hold its rows
+PLAIN, NAMED, CORRECTING, CONTROL = VERSIONS = 1, 2, 3, 4  # a batch has the lowest that holds it
 PREFIX = struct.Struct("<4sII")  # magic, version, length of the header
 MAGIC = b"WSBA"
 MAX_BYTES = 800_000  # of rows in one record; the broker's default limit is 1 MB
@@ -57,6 +57,7 @@ class Batch:
         rows = _compact(self.rows).serialize() if len(self.rows) else b""
         version = NAMED if rows and Parts.of(self.rows["features"]).any_named else PLAIN
         version = CORRECTING if rows and RETRACT in self.rows["kind"].to_numpy() else version
+        version = CONTROL if "control" in self.header else version
         return b"".join((PREFIX.pack(MAGIC, version, len(header)), header, rows))
 
     @classmethod
@@ -85,6 +86,10 @@ class Output:
     """If there are predictions, the wall time at which intake read their events."""
     journal: Sequence[Any] = ()
     """Decisions, as JSON values, that a replay of this step must follow."""
+    snapshots: dict[str | None, str | None] = field(default_factory=dict)
+    """For each stream with a prediction, the snapshot that its model comes from."""
+    receipts: list[bytes] = field(default_factory=list)
+    """For the control topic."""
 
 
 class Stage(Protocol):

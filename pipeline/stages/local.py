@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
+from copy import replace
 from typing import Any
 
 import pyarrow as pa
@@ -36,6 +37,9 @@ class LocalPipeline:
     """
 
     def __init__(self, settings: Settings) -> None:
+        settings = replace(
+            settings, challenger=None, history=replace(settings.history, snapshots=0)
+        )
         self.sources = {role: Source(role, 0) for role in INPUTS}
         self.intake = Intake(settings, dict.fromkeys(INPUTS, 1))
         self.join = Join(Store(), settings, partitions=1)
@@ -84,6 +88,8 @@ class LocalPipeline:
 
 def warm_up(settings: Settings) -> None:
     """Compiles or loads the kernels, so that a worker joins its group ready to work."""
+    if settings.challenger:
+        warm_up(replace(settings.as_challenger(), challenger=None))
     learner = settings.learner.model_dump(include={"kind", "keep_rows"})
     features = settings.features.model_dump(include={"text_model"})
     rules = {"share": {"0": 0.5}, "precision": {"1": 0.5}} if settings.predictions.rules else {}

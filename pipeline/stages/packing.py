@@ -74,7 +74,17 @@ def pack(events: pa.RecordBatch, embed: TextModel | None = None) -> pa.BinaryArr
     features = _binary(lists.offsets.to_numpy() * 4, values)
     if not (maps := {name: events[name] for name in FIELDS if events[name].null_count < count}):
         return features
-    named = learners.pack(np.empty((count, 0), np.float32), maps, embed)
+    return _joined(features, learners.pack(np.empty((count, 0), np.float32), maps, embed))
+
+
+def binary(rows: Packed) -> pa.BinaryArray:
+    """The opposite of `Parts.packed`, for rows whose named values lie one after another."""
+    with np.errstate(over="ignore"):
+        X = rows.X.astype(np.float32)
+    return _joined(_binary(np.arange(len(X) + 1) * 4 * X.shape[1], X.ravel()), rows)
+
+
+def _joined(features: pa.BinaryArray, named: Packed) -> pa.BinaryArray:
     if not len(named.data):
         return features
     sizes = named.stops - named.starts

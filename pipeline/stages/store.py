@@ -8,6 +8,7 @@ import json
 import os
 import re
 import sqlite3
+from abc import ABC, abstractmethod
 from typing import Any
 
 from pipeline.errors import Refusal
@@ -21,7 +22,57 @@ DISK_FAULTS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPE
 type Change = tuple[str, bytes | None]
 
 
-class Store:
+class Values(ABC):
+    @abstractmethod
+    def get(self, name: str) -> bytes | None: ...
+
+    @abstractmethod
+    def put(self, name: str, value: bytes, urgent: bool = False) -> None: ...
+
+    @abstractmethod
+    def delete(self, name: str) -> None: ...
+
+    @abstractmethod
+    def names(self, prefix: str) -> list[str]: ...
+
+    def __getitem__(self, name: str) -> bytes:
+        value = self.get(name)
+        if value is None:
+            raise KeyError(name)
+        return value
+
+    def get_json(self, name: str, default: Any = None) -> Any:
+        value = self.get(name)
+        return default if value is None else json.loads(value)
+
+    def put_json(self, name: str, value: Any, urgent: bool = False) -> None:
+        """An unchanged value costs no traffic."""
+        if (text := json.dumps(value).encode()) != self.get(name):
+            self.put(name, text, urgent)
+
+
+class Folder(Values):
+    """Those of a store's values whose names have one prefix."""
+
+    def __init__(self, store: Store, prefix: str) -> None:
+        self._store, self._prefix = store, prefix
+
+    def get(self, name: str) -> bytes | None:
+        return self._store.get(self._prefix + name)
+
+    def put(self, name: str, value: bytes, urgent: bool = False) -> None:
+        self._store.put(self._prefix + name, value, urgent)
+
+    def delete(self, name: str) -> None:
+        self._store.delete(self._prefix + name)
+
+    def names(self, prefix: str) -> list[str]:
+        return [
+            name.removeprefix(self._prefix) for name in self._store.names(self._prefix + prefix)
+        ]
+
+
+class Store(Values):
     """Values by name, which remembers what the state topic has not been told yet."""
 
     def __init__(self) -> None:
@@ -51,11 +102,13 @@ class Store:
         parts = self._run("SELECT value FROM parts WHERE name = ? ORDER BY generation, part", name)
         return b"".join([value for (value,) in parts]) if parts else None
 
-    def __getitem__(self, name: str) -> bytes:
-        value = self.get(name)
-        if value is None:
-            raise KeyError(name)
-        return value
+    def newest(self, name: str) -> bytes | None:
+        """For one who follows the state topic, where a value stays until its checkpoint ends."""
+        latest = "generation = (SELECT max(generation) FROM parts WHERE name = ?1)"
+        parts = self._run(
+            f"SELECT value FROM parts WHERE name = ?1 AND {latest} ORDER BY part", name
+        )
+        return b"".join([value for (value,) in parts]) if parts else None
 
     def put(self, name: str, value: bytes, urgent: bool = False) -> None:
         """An urgent value is committed with the step that made it. Its name must be a new one."""
@@ -78,15 +131,6 @@ class Store:
     def names(self, prefix: str) -> list[str]:
         query = "SELECT name FROM parts WHERE name >= ? AND name < ? AND part = 0 ORDER BY name"
         return [name for (name,) in self._run(query, prefix, prefix + "\U0010ffff")]
-
-    def get_json(self, name: str, default: Any = None) -> Any:
-        value = self.get(name)
-        return default if value is None else json.loads(value)
-
-    def put_json(self, name: str, value: Any, urgent: bool = False) -> None:
-        """An unchanged value costs no traffic."""
-        if (text := json.dumps(value).encode()) != self.get(name):
-            self.put(name, text, urgent)
 
     def seal(self) -> None:
         """Makes a checkpoint of the values as they are now. They may go on changing."""

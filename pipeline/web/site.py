@@ -19,14 +19,19 @@ SHARED = Path(__file__).with_name("static")
 MAX_REQUEST_BYTES = 64 * 1024
 
 
+def guarded(settings: Web, most_bytes: int = MAX_REQUEST_BYTES) -> web.Application:
+    app = web.Application(client_max_size=most_bytes)
+    Guard(settings.secret()).protect(app)
+    return app
+
+
 def application(settings: Web, static: Path) -> web.Application:
     """A guarded site whose page is the folder's `index.html`."""
 
     async def page(request: web.Request) -> web.FileResponse:
         return web.FileResponse(static / "index.html")
 
-    app = web.Application(client_max_size=MAX_REQUEST_BYTES)
-    Guard(settings.secret()).protect(app)
+    app = guarded(settings)
     app.add_routes([web.get("/", page), web.static("/static", static)])
     app.router.add_static("/shared", SHARED)
     return app

@@ -2,6 +2,7 @@ import os
 import signal
 import socket
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -23,7 +24,8 @@ def reader(request, tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     with ExitStack() as stack:
         (closed := stack.enter_context(socket.socket())).bind(("127.0.0.1", 0))
-        variables = {"WEAKSTREAM_WEB__PORT": "0", "WEAKSTREAM_WEB__DESK_PORT": "0"} | QUICK_JAVA
+        ports = (f"WEAKSTREAM_WEB__{page}PORT" for page in ("", "DESK_", "SERVE_"))
+        variables = dict.fromkeys(ports, "0") | QUICK_JAVA
         variables["WEAKSTREAM_KAFKA__BOOTSTRAP"] = f"127.0.0.1:{closed.getsockname()[1]}"
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
@@ -31,6 +33,18 @@ def reader(request, tmp_path, monkeypatch):
         before = signal.signal(signal.SIGINT, signal.default_int_handler)
         stack.callback(signal.signal, signal.SIGINT, before)
         yield Reader(request.param, stack)
+
+
+@pytest.fixture
+def configured(reader, deploy, kafka, monkeypatch):
+    """Makes a pipeline on the tests' Kafka, with its settings in the named file."""
+    monkeypatch.setenv("WEAKSTREAM_KAFKA__BOOTSTRAP", kafka.bootstrap)
+
+    def make(file, **sections):
+        Path(file).symlink_to((pipeline := deploy(**sections)).config)
+        return pipeline
+
+    return make
 
 
 @pytest.hookimpl(wrapper=True)

@@ -15,6 +15,8 @@ import pytest
 
 import learners
 from pipeline.stages.dead_letters import dead_letter
+from tests.docs import test_operating  # noqa: F401  # its page is followed too
+from tests.docs.following import FOLLOWED, follows
 from tests.docs.pages import BENCHMARKS, TO_RUN, blocks
 from tests.estate.support import avro, record
 from tests.support.broker import Broker
@@ -26,15 +28,6 @@ from tests.support.stages import event, label
 from tests.web.support import Client, query
 
 ROWS = 300
-FOLLOWED = []
-
-
-def follows(page, *headings):
-    """Gives the test's `reader` the commands under these headings, or all of the page's."""
-    examples = [e for e in TO_RUN if e.page == page and e not in BENCHMARKS]
-    examples = [e for e in examples if not headings or e.heading in headings]
-    FOLLOWED.extend(examples)
-    return pytest.mark.parametrize("reader", [examples], ids=[page], indirect=True)
 
 
 def test_every_command_is_followed_by_a_test():
@@ -64,18 +57,6 @@ def summary(output):
 
 def is_served(url, path="/"):
     return Client(url).request(path)[0] == 200
-
-
-@pytest.fixture
-def configured(reader, deploy, kafka, monkeypatch):
-    """Makes a pipeline on the tests' Kafka, with its settings in the named file."""
-    monkeypatch.setenv("WEAKSTREAM_KAFKA__BOOTSTRAP", kafka.bootstrap)
-
-    def make(file, **sections):
-        Path(file).symlink_to((pipeline := deploy(**sections)).config)
-        return pipeline
-
-    return make
 
 
 @pytest.fixture

@@ -19,7 +19,9 @@ import psutil
 
 from pipeline.errors import Refusal
 from pipeline.settings import ROLES
-from tests.faults.audit import violations
+from pipeline.web.monitor.view import CLOSURES
+from tests.faults.audit import receipted, violations
+from tests.faults.operator import Operator
 from tests.faults.traffic import Traffic
 from tests.support.cluster import COORDINATORS, GROUPS, Cluster
 from tests.support.deployment import Deployment, eventually
@@ -56,11 +58,14 @@ class Harness:
             kafka={"partitions": 3, "keep_logs": "1d"},
             join={"window": "10s", "grace": "0s", "max_label_lag": "1m"},
             learner={"memory_mb": 16},  # too little for all the models
+            challenger={"kind": "mpart"},
+            history={"every": "20s", "max_mb": 8},
             queries={"budget": "2/500"},
         )
         inputs = {"features": 3, "labels": 2, "answers": 1, "queries": 1, "predictions": 1}
         for role, partitions in inputs.items():
             self.deployment.create(role, partitions)
+        self.operator = Operator(self.deployment, self.rng)
         self.live, self.sprung, self.spared = [], Counter(), None
         self.waits, self.megabytes = [], []
         """After each fault: the seconds until predictions caught up, and `spared`'s memory."""
@@ -78,7 +83,9 @@ class Harness:
                 stamp = f"{time.strftime('%X')} {done + 1}/{len(faults)}"
                 print(f"{stamp} {fault}, at event {traffic.sent}", flush=True)
                 self.spared = self.live[0] if done >= SPARED_FROM else None
+                self.operator.act(traffic)
                 getattr(self, fault)()
+                self.operator.act(traffic)
                 self.waits.append(self.catch_up())
                 if self.spared:
                     self.megabytes.append(psutil.Process(self.spared.pid).memory_info().rss / 1e6)
@@ -126,7 +133,8 @@ class Harness:
         return (
             models["predictions"] >= traffic.total
             and models["labels_scored"] >= (traffic.copies > 0).sum()
-            and models["queries"] == models["queries_answered"] + models["queries_labelled"]
+            and models["queries"] == sum(models[f"queries_{end}"] for end in CLOSURES)
+            and len(receipted(self.deployment)) >= self.operator.sent
         )
 
     # The faults

@@ -34,7 +34,7 @@ class Trapped:
         self.flush, self.poll, self.purge = self.real.flush, self.real.poll, self.real.purge
         self.state, self.has_output = settings.topic("state"), False
 
-    def produce(self, topic, value, key, partition, **delivery):
+    def produce(self, topic, value, key, partition, *more, **delivery):
         if topic != self.state:
             self.has_output |= topic.endswith("predictions")
         elif key.startswith(("model/", "payloads/")):
@@ -42,7 +42,7 @@ class Trapped:
         elif self.has_output:
             self.has_output = False
             reach("mid-transaction", self.flush)
-        self.real.produce(topic, value, key, partition, **delivery)
+        self.real.produce(topic, value, key, partition, *more, **delivery)
 
     def __getattr__(self, name):
         def call(*arguments):

@@ -3,8 +3,10 @@
 import json
 from collections import defaultdict
 
+from pipeline.kafka.clients import Raw
 from pipeline.runtime.tasks import StageTask
-from pipeline.settings import INPUTS, Settings
+from pipeline.settings import INPUTS, SOURCES, Settings
+from pipeline.stages import controls
 from pipeline.stages.batch import EVENT, KIND_NAMES, LABEL, Batch
 from pipeline.stages.intake import Intake, Read, Source
 from pipeline.stages.join import Join
@@ -63,17 +65,19 @@ class Rig:
     def __init__(self, partitions=1, learn=True, **sections):
         sections.setdefault("learner", {}).setdefault("kind", "mpart")
         self.settings = settings = Settings.of(**sections)
-        self.sources = {(r, n): Source(r, n) for r in INPUTS for n in range(partitions)}
+        self.sources = {(r, n): Source(r, n) for r in SOURCES for n in range(partitions)}
         self.intake = Intake(settings, dict.fromkeys(INPUTS, partitions))
         self.join = Host(lambda store: Join(store, self.settings, partitions=1))
         self.learn = Host(lambda store: Learn(store, self.settings)) if learn else None
         self.hosts = [host for host in (self.join, self.learn) if host]
         self.wall, self.samples, self.out = WALL, [], defaultdict(list)
+        self.controls, self.receipts, self.origins = 0, [], []
 
-    def feed(self, features=(), labels=(), answers=(), behind=(), wait=0, partition=0):
+    def feed(self, features=(), labels=(), answers=(), behind=(), wait=0, partition=0, control=()):
         """One fetch. Records are dictionaries or `Raw`; `behind` sources have more to read."""
         self.wall += wait
-        given, reads = {"features": features, "labels": labels, "answers": answers}, []
+        given = {"features": features, "labels": labels, "answers": answers, "control": control}
+        reads = []
         for (role, number), source in self.sources.items():
             records = list(given[role]) if number == partition else []
             caught_up = role not in behind and (role, number) not in behind
@@ -84,6 +88,8 @@ class Rig:
                 reads.append(Read(source, records, caught_up))
         outputs = [self.intake.process(reads, self.wall)]
         for output in outputs:
+            self.receipts += map(controls.read, output.receipts)
+            self.origins += output.snapshots.values()
             for role, records in output.records:
                 self.out[role] += as_dicts(records)
             for _, batch in output.samples:
@@ -91,6 +97,21 @@ class Rig:
                 if self.learn:
                     outputs.append(self.learn.process(batch))
             outputs += [self.join.process(batch) for batch in output.arrivals]
+
+    def control(self, action, behind=(), **fields):
+        """Returns how many models it changed."""
+        value, offset = json.dumps({"action": action} | fields).encode(), self.controls
+        self.controls += 1
+        self.feed(control=[Raw(0, offset, 0, None, value, ())], behind=behind)
+        return sum(receipt.models for receipt in self.receipts if receipt.of == offset)
+
+    def restart(self, origin=None, **sections):
+        """With these sections in place of the present ones."""
+        self.checkpoint()
+        values = self.settings.model_dump(exclude_unset=True) | sections
+        self.settings = Settings.of(**values).with_origin(origin or self.settings.origin)
+        self.intake = Intake(self.settings, dict.fromkeys(INPUTS, 1))
+        self.crash()
 
     def idle(self, wait=2000):
         self.feed(wait=wait)

@@ -3,11 +3,11 @@
 import pytest
 
 from pipeline.records import formats
-from pipeline.sending.names import in_named_order, with_listed_values
 from pipeline.sending.table import TableFeed
 from pipeline.settings import Settings
 from pipeline.simulation.labelling import Labelling
 from pipeline.tables import open_table
+from pipeline.tables.names import in_named_order, with_listed_values
 
 TABLE = """heat,shift,count,note,day,marks
 1,late,1700000001,it rattles a bit,1970-01-02,a|b

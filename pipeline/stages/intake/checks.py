@@ -25,11 +25,20 @@ REAL_DATES = 3 * YEAR  # smaller stamps are counters, or seconds
 
 def faults(batch: pa.RecordBatch, watermark: int, wall: int) -> dict[int, str]:
     """The first fault of each feature or label record that has one, by its index."""
-    found: dict[int, str] = {}
     times = batch["timestamp"].to_numpy()
-    for broken, cause in (*_sizes(batch), *_times(times, watermark, wall)):
+    found = _first(_times(times, watermark, wall))
+    return {n: cause.format(timestamp=times[n]) for n, cause in found.items()} | size_faults(batch)
+
+
+def size_faults(batch: pa.RecordBatch) -> dict[int, str]:
+    return _first(_sizes(batch))
+
+
+def _first(checks: Iterator[tuple[Array, str]]) -> dict[int, str]:
+    found: dict[int, str] = {}
+    for broken, cause in checks:
         for index in np.flatnonzero(broken).tolist():
-            found.setdefault(index, cause.format(timestamp=times[index]))
+            found.setdefault(index, cause)
     return found
 
 

@@ -1,7 +1,7 @@
 """Intake: decodes and checks input records, and says how far each source has come."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,10 +15,11 @@ from pipeline.records import formats
 from pipeline.records.raw import Unread
 from pipeline.settings import INPUTS, Settings
 from pipeline.stages import batch as batches
-from pipeline.stages import packing
+from pipeline.stages import controls, packing
 from pipeline.stages.batch import ANSWER, EVENT, LABEL, MAX_AHEAD, NEVER, Batch, Output
 from pipeline.stages.dead_letters import dead_letter
 from pipeline.stages.intake.checks import faults
+from pipeline.stages.layouts import Layouts
 from schemas import Record
 
 KINDS = {"features": EVENT, "labels": LABEL, "answers": ANSWER}
@@ -76,13 +77,15 @@ class Intake:
         name = settings.features.text_model
         self._embed = learners.open_text_model(name) if name else None
         self._readers = {role: formats.reader(settings, role) for role in INPUTS}
+        self._layouts = Layouts(settings)
         self._partitions = {role: partitions[role] for role in ("features", "labels")}
 
     def process(self, reads: Sequence[Read], wall: int) -> Output:
         timed = [read for read in reads if read.source.role in self._partitions]
         before = [_report(read.source, caught_up=False) for read in timed]
         dead_letters: list[dict[str, Any]] = []
-        rows = batches.concat([self._admit(read, wall, dead_letters) for read in reads])
+        inputs = [read for read in reads if read.source.role in INPUTS]
+        rows = batches.concat([self._admit(read, wall, dead_letters) for read in inputs])
         after = [_report(read.source, read.caught_up) for read in timed]
 
         # Until the last piece the sources are behind, so the join waits for all of the pieces.
@@ -90,9 +93,26 @@ class Intake:
         header = {"wall": wall, "partitions": self._partitions}
         output = Output([Batch(header | {"sources": before}, piece) for piece in early])
         output.arrivals.append(Batch(header | {"sources": after}, last))
+        for read in reads:
+            if read.source.role not in INPUTS:
+                output.arrivals += self._controls(read, wall, dead_letters)
         if dead_letters:
             output.records.append(("dead_letters", Record.DEAD_LETTER.batch(dead_letters)))
         return output
+
+    def _controls(
+        self, read: Read, wall: int, dead_letters: list[dict[str, Any]]
+    ) -> Iterator[Batch]:
+        for record in read.records:
+            try:
+                entry = controls.read(value := record.value or b"")
+            except ValueError as error:
+                where = self._settings.topic("control"), read.source.partition, record.offset
+                dead_letters.append(dead_letter(*where, wall, str(error), value))
+                read.source.count(dead_letters=1)
+                continue
+            if isinstance(entry, controls.Control):
+                yield Batch({"control": entry.model_dump_json(), "offset": record.offset})
 
     def _admit(self, read: Read, wall: int, dead_letters: list[dict[str, Any]]) -> pa.RecordBatch:
         source, refused = read.source, dict[int, str]()
@@ -124,7 +144,7 @@ class Intake:
 
         columns = dict(zip(good.schema.names, good.columns, strict=True))
         if source.role == "features":
-            columns["features"] = packing.pack(good, self._embed)
+            columns["features"] = self._layouts.stored(packing.pack(good, self._embed))
         return batches.make_rows(
             len(good),
             kind=KINDS[source.role],

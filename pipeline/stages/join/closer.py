@@ -22,9 +22,12 @@ class Closer:
         self.before: int = before
         """The time up to which events are due to close."""
         self._next: tuple[int, int] = since, serial
+        self.survey()
+
+    def survey(self) -> None:
         self._pages: list[tuple[int, int]] = []
         """A heap of the pages with open events: each one's least `since`, and its first number."""
-        for first, entries in ledger if self.in_use else ():
+        for first, entries in self._ledger if self.in_use else ():
             self._note(first, entries)
 
     @property

@@ -58,7 +58,7 @@ class Deferral:
             timestamp=due,
             features=features,
             label=labels.fill_null(self._class) if self._class else labels,
-            serial=np.ascontiguousarray(events["serial"]),
+            serial=window.serials(events),
         )
         closed, refused = self._streams.admit_labels(closed, numbers)
         wanted = closed["label"].is_valid().to_numpy(zero_copy_only=False).copy()

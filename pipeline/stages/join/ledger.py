@@ -1,12 +1,13 @@
 """The join's waiting rows: numbered entries, each with a payload, in pages on disk."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from learners import Array
-from pipeline.stages.batch import groups, widened
+from pipeline.stages.batch import NEVER, groups, widened
 from pipeline.stages.packing import offsets_and_bytes
 from pipeline.stages.store import Store
 
@@ -15,7 +16,7 @@ PAGES = np.dtype([("number", "<i8"), ("since", "<i8")])
 
 
 class Ledger:
-    """Entries are only appended. A page is dropped once the `since` of all its entries passes."""
+    """Entries are only appended, or erased. A page goes once all its entries' `since` passes."""
 
     def __init__(self, store: Store, entry: np.dtype[np.void]) -> None:
         self._store, self._entry = store, entry
@@ -38,8 +39,7 @@ class Ledger:
         full = len(entries) // PAGE
         for page in range(full):
             start = page * PAGE
-            self._store.put(f"entries/{first + page}", entries[start : start + PAGE].tobytes())
-            self._store.put(f"payloads/{first + page}", _pack(payloads.slice(start, PAGE)))
+            self._put(first + page, entries[start : start + PAGE], payloads.slice(start, PAGE))
         if full:
             added = np.empty(full, PAGES)
             added["number"] = np.arange(first, first + full)
@@ -54,6 +54,25 @@ class Ledger:
                 self._store.delete(f"entries/{number}")
                 self._store.delete(f"payloads/{number}")
             self._pages = self._pages[~old]
+
+    def erase(self, chosen: Callable[[Array], Array]) -> Array:
+        """Empties the payloads of some entries, and ends their wait. Returns them as they were."""
+        erased = [self._tail[:0]]
+        for place, (first, entries) in enumerate(self):
+            if not (gone := chosen(entries) & (entries["since"] >= NEVER)).any():
+                continue
+            erased.append(entries[gone])
+            entries, page = entries.copy(), first // PAGE
+            entries["since"][gone], entries["label"][gone] = NEVER - 1, 0
+            entries["deferred"][gone] = False
+            if page == self.end // PAGE:
+                self._tail, self._tail_payloads = entries, _emptied(self._tail_payloads, gone)
+                self._store.delete("ledger")  # so that the next checkpoint writes the tail
+            else:
+                payloads = _unpack(self._store[f"payloads/{page}"])
+                self._put(page, entries, _emptied(payloads, gone))
+                self._pages["since"][place] = entries["since"].max()
+        return np.concatenate(erased)
 
     def holds(self, numbers: Array) -> Array:
         """Whether each of these entries is still held."""
@@ -99,6 +118,10 @@ class Ledger:
             self._store.put("ledger/tail", self._tail.tobytes())
             self._store.put("ledger/tail-payloads", _pack(self._tail_payloads))
 
+    def _put(self, page: int, entries: Array, payloads: pa.BinaryArray) -> None:
+        self._store.put(f"entries/{page}", entries.tobytes())
+        self._store.put(f"payloads/{page}", _pack(payloads))
+
     def _entries(self, page: int) -> Array:
         if page == self.end // PAGE:
             return self._tail
@@ -116,6 +139,10 @@ def _pack(payloads: pa.BinaryArray) -> bytes:
     edges = np.full(PAGE + 1, -1, "<i4")
     edges[: len(offsets)] = offsets + (_EDGES_BYTES - offsets[0])
     return b"".join((edges.data, data[offsets[0] :].data))
+
+
+def _emptied(payloads: pa.BinaryArray, gone: Array) -> pa.BinaryArray:
+    return pc.if_else(gone, b"", payloads.fill_null(b"")).take(np.arange(len(gone)))
 
 
 def _unpack(packed: bytes) -> pa.BinaryArray:

@@ -1,5 +1,6 @@
 """Puts events and labels in event-time order, so that a backlog plays as it would have live."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -78,9 +79,25 @@ class Sequencer:
         self._loaded.clear()
         self._store.put_json("queue", [asdict(run) for run in self._runs])
 
+    def forget(self, chosen: Callable[[pa.RecordBatch], Array]) -> None:
+        """Also from the rows of a run that have been released, since a run is stored whole."""
+        for run in list(self._runs):
+            if (gone := chosen(rows := self._rows(run))).any():
+                rows = rows.slice(run.released).filter(~gone[run.released :])
+                self._loaded.pop(run.serial, None)
+                if len(rows):
+                    self._store.put(_name(run), Batch(rows=rows).to_bytes())
+                    run.first, run.released, run.stored = int(ranks(rows)[0]), 0, True
+                else:
+                    self._store.delete(_name(run))
+                    self._runs.remove(run)
+
+    def _rows(self, run: Run) -> pa.RecordBatch:
+        rows = self._loaded.get(run.serial)
+        return Batch.from_bytes(self._store[_name(run)]).rows if rows is None else rows
+
     def _take(self, run: Run, limit: int) -> pa.RecordBatch:
-        if run.serial not in self._loaded:
-            self._loaded[run.serial] = Batch.from_bytes(self._store[_name(run)]).rows
+        self._loaded[run.serial] = self._rows(run)
         rows = self._loaded[run.serial].slice(run.released)
         order = ranks(rows)
         count = int(order.searchsorted(limit, "right"))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import batched, chain, groupby
 from operator import itemgetter
 from typing import Any
 
@@ -14,7 +14,7 @@ from learners import Array
 from pipeline.records import formats
 from pipeline.settings import SECOND, Settings
 from pipeline.stages import batch as batches
-from pipeline.stages import packing
+from pipeline.stages import controls, packing
 from pipeline.stages.batch import (
     ANSWER,
     ASKED,
@@ -26,11 +26,13 @@ from pipeline.stages.batch import (
     Batch,
     Output,
 )
+from pipeline.stages.controls import Piece
 from pipeline.stages.dead_letters import dead_letter
 from pipeline.stages.intake import KINDS
 from pipeline.stages.join import matching
 from pipeline.stages.join.clock import Clock, EarlierClock
 from pipeline.stages.join.deferral import Deferral
+from pipeline.stages.join.forgetting import Forgotten
 from pipeline.stages.join.sequencer import Sequencer
 from pipeline.stages.join.streams import Streams
 from pipeline.stages.join.window import Window
@@ -39,6 +41,7 @@ from schemas import Record
 
 TICK = 30 * SECOND  # the longest that the learn stage goes without hearing the wall time
 STEP_OUTPUT_BYTES, STEP_MODELS = 4_000_000, 1024
+CONTROL_MODELS = 32  # in one step; each may have its snapshots rewritten
 NEAR_EDGE = 0.8  # of the window
 ROLES = {kind: role for role, kind in KINDS.items()}
 SEVERAL = "it names no stream, and events of several streams have its id"
@@ -76,11 +79,13 @@ class Join:
         self._dead_letters: list[dict[str, Any]] = []
 
     def process(self, batch: Batch, journal: Sequence[Any] | None = None) -> Output:
+        if "control" in batch.header:
+            return Output(samples=self._control(batch.header))
         clock, window, output = self._clock, self._window, Output()
         clock.hear(batch.header, has_events=EVENT in batch.rows["kind"].to_numpy())
         rows = self._refuse(batch.rows, self._streams.blanks(batch.rows["label"]))
         kinds = rows["kind"].to_numpy()
-        header = {"wall": clock.wall, "time": window.time, "expired_before": window.settled_before}
+        header = self._header
 
         answers = self._route_answers(batches.select(rows, kinds >= ANSWER))
         samples = batches.concat([answers, self._match(self._sequence(rows, kinds))])
@@ -116,6 +121,36 @@ class Join:
     @property
     def _is_earlier(self) -> bool:
         return isinstance(self._clock, EarlierClock)
+
+    @property
+    def _header(self) -> dict[str, Any]:
+        window, wall = self._window, self._clock.wall
+        return {"wall": wall, "time": window.time, "expired_before": window.settled_before}
+
+    def _control(self, header: dict[str, Any]) -> list[tuple[int, Batch]]:
+        """Deals a control to the partitions of its streams, or to all, a few streams at a time."""
+        control, untagged = controls.control_in(header), list[int]()
+        homes = self._streams.by_partition(control.streams)
+        shares = [
+            (partition, list(some))
+            for partition, names in homes.items()
+            for some in batched(names, CONTROL_MODELS, strict=False)
+        ]
+        idle = [partition for partition, names in homes.items() if not names]
+        shares += [(n, []) for n in (idle if control.streams is None else idle[: not shares])]
+        if isinstance(control, controls.Forget):
+            forgotten = Forgotten(control)
+            self._sequencer.forget(forgotten.among_rows)
+            untagged = self._window.forget(forgotten.among_entries)
+            if control.ids is None:
+                untagged = []
+                for name in chain.from_iterable(homes.values()):
+                    self._streams.forget(name)
+        header = self._header | header
+        return [
+            (partition, Batch(header | {"piece": Piece(names, number, len(shares), untagged)}))
+            for number, (partition, names) in enumerate(shares)
+        ]
 
     def _sequence(self, rows: pa.RecordBatch, kinds: Array) -> pa.RecordBatch:
         """Queues the new events and labels, and returns the rows whose turn has come."""
@@ -191,7 +226,7 @@ class Join:
             return rows
         answers = []
         for row in rows.to_pylist():
-            asking = self._asked.pop(row["id"], [])
+            asking = [name for name in self._asked.pop(row["id"], ()) if name in self._streams]
             others = [stream for stream in asking if stream != row["stream"]]
             if row["kind"] in (ASKED, CLOSED):
                 asking = [*others, row["stream"]] if row["kind"] == ASKED else others

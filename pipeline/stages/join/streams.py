@@ -1,5 +1,6 @@
 """The streams that have a model, and what each model can take: one width, and so many classes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from operator import attrgetter
 
@@ -32,6 +33,8 @@ class Stream:
     """The widths of its first rows; None once the width is settled."""
     busy_until: int = NEVER
     """An event time that its latest event is not after."""
+    forgotten: bool = False
+    """If so, it only keeps its number from being used again."""
 
     @property
     def probabilities_bytes(self) -> int:
@@ -73,7 +76,9 @@ class Streams:
         self.homes = {stream.partition for stream in self._all}
         """The samples partitions that have a model."""
         self._time_step = (settings.join.window + settings.join.max_label_lag) // TIME_STEPS + 1
-        self._numbers = {stream.name: number for number, stream in enumerate(self._all)}
+        self._numbers = {
+            stream.name: number for number, stream in enumerate(self._all) if not stream.forgotten
+        }
         self._names = pa.array([], pa.string())
         self._width, self._classes = initial_model.given(settings)
         self._declared = settings.labels.declared
@@ -87,11 +92,27 @@ class Streams:
         if self._width is not None and (other := {s.width for s in self._all} - {self._width}):
             raise Refusal(
                 f"the settings give {self._width} features, but a model has {other.pop()}; "
-                "change them back, or start again with `weakstream reset`"
+                "change them back, name them for `weakstream model features`, or start again with "
+                "`weakstream reset`"
             )
 
     def __len__(self) -> int:
-        return len(self._all)
+        return len(self._numbers)
+
+    def __contains__(self, name: str | None) -> bool:
+        return name in self._numbers
+
+    def by_partition(self, names: Iterable[str | None] | None) -> dict[int, list[str | None]]:
+        """Those of these streams that are known, or all. Every partition is listed."""
+        found = {partition: list[str | None]() for partition in range(self._partitions)}
+        for name in self._numbers if names is None else filter(self.__contains__, names):
+            found[self._all[self._numbers[name]].partition].append(name)
+        return found
+
+    def forget(self, name: str | None) -> None:
+        stream = self._all[number := self._numbers.pop(name)]
+        self._all[number] = Stream(None, stream.partition, stream.width, [], None, forgotten=True)
+        self._unsaved.add(number // PAGE)
 
     def numbers(self, names: pa.Array) -> Array:
         """Each name's number, or -1."""

@@ -1,22 +1,22 @@
 """The delay window: events that wait for a label, and labels that wait for their event."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from xxhash import xxh3_64_intdigest
 
 from learners import Array, class_key
 from pipeline.stages import batch as batches
-from pipeline.stages.batch import EVENT, LABEL, MAX_AHEAD, NEVER, REPEAT
+from pipeline.stages.batch import EVENT, FOREVER, LABEL, MAX_AHEAD, NEVER, REPEAT
 from pipeline.stages.join import ledger, matching
 from pipeline.stages.join.closer import Closer
 from pipeline.stages.join.index import Index
 from pipeline.stages.join.ledger import Ledger
 from pipeline.stages.join.matching import CORRECTED, ENTRY, JOINED, PAIRED, REPEATED, WAITING_LABEL
+from pipeline.stages.serials import id_hashes, tags
 from pipeline.stages.store import Store
 
 LABEL_PAYLOAD = ["id", "stream", "timestamp", "label", "partition", "offset"]
@@ -48,6 +48,8 @@ class Window:
         self._has_aliases: bool = state[3]
         self._index = Index(self._ledger, self._keys_each)
         self.corrects = True
+        self._tagged_from: int = store.get_json("tagged", FOREVER if store.get("window") else 0)
+        """An earlier release gave no tags, and its events' labels must match them."""
 
     def __len__(self) -> int:
         return len(self._ledger)
@@ -96,8 +98,18 @@ class Window:
             places = np.concatenate((places, np.flatnonzero(paired)))
             samples = batches.sort_by(batches.concat([samples, labels]), places)
         events = items.take(np.sort(places))
-        serials = np.ascontiguousarray(events["serial"])
-        return Matched(outcomes, batches.replace(samples, serial=serials), events)
+        return Matched(outcomes, batches.replace(samples, serial=self.serials(events)), events)
+
+    def serials(self, events: Array) -> Array:
+        """As the learn stage knows these entries' events."""
+        found: Array = events["serial"] + tags(events["alias"]) * self._is_tagged(events)
+        return found
+
+    def forget(self, chosen: Callable[[Array], Array]) -> list[int]:
+        """Erases these entries. Returns the serials of those that have no tag."""
+        erased = self._ledger.erase(chosen)
+        self._closer.survey()
+        return sorted(set(erased["serial"][~self._is_tagged(erased)].tolist()))
 
     def undo(self, samples: pa.RecordBatch, events: Array, refused: Collection[int]) -> None:
         """Gives events the labels that they would have had without the refused samples.
@@ -170,12 +182,18 @@ class Window:
     def checkpoint(self) -> None:
         self._ledger.checkpoint()
         self._closer.checkpoint()
+        self._tagged_from = min(self._tagged_from, self._ledger.end)
+        self._store.put_json("tagged", self._tagged_from)
         state = [self.time, self.expired_before, self._latest_waiting_label, self._has_aliases]
         self._store.put_json("window", state)
 
     @property
     def _keys_each(self) -> int:
         return 1 + self._has_aliases + self.defers
+
+    def _is_tagged(self, events: Array) -> Array:
+        found: Array = events["serial"] >= self._tagged_from
+        return found
 
     def _features(self, numbers: Array) -> pa.Array:
         """Empty where an earlier release has not kept them."""
@@ -186,7 +204,7 @@ class Window:
     def _items(self, rows: pa.RecordBatch) -> Array:
         items = np.zeros(len(rows), ENTRY)
         ids = rows["id"].view(pa.binary()).to_numpy(zero_copy_only=False)
-        items["alias"] = np.fromiter(map(xxh3_64_intdigest, ids), np.uint64, len(rows))
+        items["alias"] = id_hashes(ids)
         items["key"] = items["alias"] ^ batches.hashes(rows["stream"])
         items["time"] = rows["timestamp"].to_numpy()
         items["since"] = np.maximum(items["time"], self.time)

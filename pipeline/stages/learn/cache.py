@@ -4,17 +4,20 @@ A learner comes back from the store bit for bit, so nothing here changes a resul
 """
 
 import json
+import math
 import time
 from collections import OrderedDict
+from collections.abc import Callable
 from compression import zstd
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakSet
 
-from learners import ActiveLearner
+import learners
+from learners import ActiveLearner, Alignment, Learner, Packed
 from pipeline.settings import Settings
 from pipeline.stages import initial_model
-from pipeline.stages.store import Store
+from pipeline.stages.store import Values
 
 IDLE_SECONDS = 600  # after which a learner leaves memory even if there is room
 OVERHEAD, FIXED_BYTES = 1.5, 20_000  # from the bytes of a learner's state to the memory it takes
@@ -43,16 +46,25 @@ class Memory:
 class Resident:
     active: ActiveLearner
     bytes: int = 0
-    rows_to_measuring: int = 0
+    rows_to_measuring: float = 0
     used_at: float = 0.0
     changed: bool = True
+    alignment: Alignment | None = None
+    """If its features are not the pipeline's, in the pipeline's order."""
 
 
 class LearnerCache:
     """Use each learner before asking for the next, which may take its place."""
 
-    def __init__(self, store: Store, settings: Settings, memory: Memory) -> None:
-        self._store, self._settings, self._memory = store, settings, memory
+    def __init__(
+        self,
+        store: Values,
+        settings: Settings,
+        memory: Memory,
+        make: Callable[[str | None], Learner],
+    ) -> None:
+        """`make` gives a new stream's learner."""
+        self._store, self._settings, self._memory, self._make = store, settings, memory, make
         self._residents = OrderedDict[str | None, Resident]()
         """The next to go is first."""
         self.bytes = self._arrivals = 0
@@ -67,27 +79,57 @@ class LearnerCache:
         if resident := self._residents.get(stream):
             self._residents.move_to_end(stream)
         else:
-            resident = self._admit(stream, self._load(stream) or Resident(self._new()))
+            resident = self._admit(stream, self._load(stream) or self._new(stream))
         resident.used_at, resident.changed = time.monotonic(), True
         return resident.active
 
-    def start_again(self, stream: str | None) -> ActiveLearner:
+    def __contains__(self, stream: str | None) -> bool:
+        return stream in self._residents or bool(self._store.names(model_name(stream)))
+
+    def drop(self, stream: str | None) -> None:
         if old := self._residents.pop(stream, None):
             self.bytes -= old.bytes
-        self._store.delete(_name("model", stream))
-        return self[stream]
+        self._store.delete(model_name(stream))
+        self._store.delete(_name("summary", stream))
 
     def streams(self) -> list[str | None]:
-        stored = [json.loads(name.removeprefix("model/")) for name in self._store.names("model/")]
-        return list(dict.fromkeys([*stored, *self._residents]))
+        return list(dict.fromkeys([*self.stored_streams(self._store), *self._residents]))
 
-    def grew(self, stream: str | None, rows: int) -> None:
+    @staticmethod
+    def stored_streams(store: Values) -> list[str | None]:
+        return [json.loads(name.removeprefix("model/")) for name in store.names("model/")]
+
+    def aligned(self, stream: str | None, rows: Packed) -> Packed:
+        """The rows as the learner that was last asked for takes them."""
+        align = self._residents[stream].alignment
+        return align(rows) if align else rows
+
+    def grew(self, stream: str | None, rows: float) -> None:
         """Notes a step. Measuring costs as much as a short one, so it is done ever more rarely."""
         resident = self._residents[stream]
         resident.rows_to_measuring -= rows
         if resident.rows_to_measuring < 0:
             self._charge(resident, resident.active.model.describe()["bytes"])
             self._memory.make_room()
+
+    def copy(self, stream: str | None) -> bytes:
+        """Its learner without its budget, as a snapshot holds one."""
+        return _compressed(self[stream].model)
+
+    def opened(self, copy: bytes) -> Learner:
+        paths = self._settings.learner.encoder, self._settings.features.text_model
+        return initial_model.named(learners.loads(unpacked(copy), *paths), self._settings)
+
+    def edited(self, copy: bytes, edit: Callable[[Learner], None]) -> bytes:
+        edit(learner := self.opened(copy))
+        return _compressed(learner)
+
+    def replace(self, stream: str | None, copy: bytes | None = None) -> None:
+        """Goes on with a copied learner, or a new one, and with the same budget."""
+        learner = self.opened(copy) if copy else self._make(stream)
+        self[stream].start_over(learner)
+        self._residents[stream].alignment = self._alignment(learner)
+        self.grew(stream, math.inf)
 
     def width(self, stream: str | None) -> int | None:
         if resident := self._residents.get(stream):
@@ -141,25 +183,39 @@ class LearnerCache:
     def _save(self, stream: str | None, resident: Resident) -> None:
         if resident.changed:
             active, resident.changed = resident.active, False
-            self._store.put(_name("model", stream), zstd.compress(active.to_bytes(), QUICKLY))
+            self._store.put(model_name(stream), _compressed(active))
             self._store.put_json(_name("summary", stream), summary := _summarised(active))
             self._charge(resident, summary["shape"]["bytes"])
 
-    def _new(self) -> ActiveLearner:
-        learner, queries = initial_model.new_learner(self._settings), self._settings.queries
+    def _new(self, stream: str | None) -> Resident:
+        learner, queries = self._make(stream), self._settings.queries
         seed = self._settings.learner.seed
-        return ActiveLearner(learner, queries.budget, queries.strategy, seed, queries.opening)
+        active = ActiveLearner(learner, queries.budget, queries.strategy, seed, queries.opening)
+        return Resident(active, alignment=self._alignment(learner))
 
     def _load(self, stream: str | None) -> Resident | None:
-        if (data := self._store.get(_name("model", stream))) is None:
+        if (data := self._store.get(model_name(stream))) is None:
             return None
-        data, settings = zstd.decompress(data) if data[:4] == ZSTD_MAGIC else data, self._settings
-        active = ActiveLearner.from_bytes(
-            data, settings.learner.encoder, settings.features.text_model
-        )
-        queries = settings.queries
+        active, queries = restored(data := unpacked(data), self._settings), self._settings.queries
         active.configure(queries.budget, queries.strategy, queries.opening)
-        return Resident(active, *_cost(active, len(data)))
+        return Resident(active, *_cost(active, len(data)), alignment=self._alignment(active.model))
+
+    def _alignment(self, learner: Learner) -> Alignment | None:
+        return initial_model.alignment(learner, self._settings.stored_layout)
+
+
+def unpacked(stored: bytes) -> bytes:
+    return zstd.decompress(stored) if stored[:4] == ZSTD_MAGIC else stored
+
+
+def restored(data: bytes, settings: Settings) -> ActiveLearner:
+    active = ActiveLearner.from_bytes(data, settings.learner.encoder, settings.features.text_model)
+    initial_model.named(active.model, settings)
+    return active
+
+
+def _compressed(learner: Learner | ActiveLearner) -> bytes:
+    return zstd.compress(learner.to_bytes(), QUICKLY)
 
 
 def _cost(active: ActiveLearner, state_bytes: float) -> tuple[int, int]:
@@ -173,6 +229,10 @@ def _summarised(active: ActiveLearner) -> dict[str, Any]:
 
 def _width(active: ActiveLearner) -> int | None:
     return getattr(active.model, "n_features_in_", None)
+
+
+def model_name(stream: str | None) -> str:
+    return _name("model", stream)
 
 
 def _name(kind: str, stream: str | None) -> str:

@@ -4,22 +4,62 @@ import json
 from collections import Counter
 from dataclasses import asdict, dataclass, field
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
-from learners import ActiveLearner
+import pyarrow as pa
+
+from learners import ActiveLearner, Learner
 from pipeline.settings import Settings
+from pipeline.stages import initial_model
 from pipeline.stages.learn.cache import LearnerCache, Memory
 from pipeline.stages.learn.open_queries import Query
 from pipeline.stages.learn.positives import Positives
+from pipeline.stages.learn.renames import rename_classes
 from pipeline.stages.store import Store
 
 RECENT_LABELS = 1000  # that rolling accuracy spans, as an exponential average
 
 
 @dataclass(slots=True)
+class Defaults:
+    """What controls for all streams have left for those that are yet to come."""
+
+    paused: bool = False
+    renames: dict[str, str] = field(default_factory=dict)
+    ignored: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Life:
+    """Where a model is in its life cycle."""
+
+    kind: str
+    paused: bool = False
+    renames: dict[str, str] = field(default_factory=dict)
+    snapshot: str | None = None
+    """The last that it was saved as, or restored from."""
+    labels: int = 0
+    taught_at: int = 0
+    due_labels: int = 0
+    due_at: int = 0
+    """With the count before it, when the next automatic snapshot is due."""
+    challenger: str | None = None
+    """The kind of its challenger, once that has met a row."""
+    comparison: dict[str, float] = field(default_factory=dict)
+    """Decayed sums over the labels that have scored both."""
+
+    def values(self) -> dict[str, float]:
+        states = {f"kind/{self.kind}": 1, f"challenger/{self.challenger}": bool(self.challenger)}
+        states["paused"] = self.paused
+        compared = {f"compared/{name}": value for name, value in self.comparison.items()}
+        return {name: 1 for name, holds in states.items() if holds} | compared
+
+
+@dataclass(slots=True)
 class Model:
     stream: str | None
     learners: LearnerCache
+    life: Life
     counts: Counter[str] = field(default_factory=Counter)
     mix: Counter[str] = field(default_factory=Counter)
     """Predictions of each class."""
@@ -41,6 +81,22 @@ class Model:
     def width(self) -> int | None:
         return self.learners.width(self.stream)
 
+    @property
+    def accuracy(self) -> float | None:
+        """On recent labels."""
+        right, scored = self.recent
+        return min(max(right / scored, 0), 1) if scored >= 1 else None
+
+    def start_over(self) -> None:
+        self.learners.replace(self.stream)
+        self.candidate = None
+
+    def go_on_with(self, copy: bytes, kind: str) -> None:
+        """Takes another learner. What was measured of the last says nothing of it."""
+        self.learners.replace(self.stream, copy)
+        self.candidate, self.recent = None, (0.0, 0.0)
+        self.life.kind, self.life.comparison = kind, {}
+
     def score(self, right: int, scored: int) -> None:
         self.counts["labels_right"] += right
         self.counts["labels_scored"] += scored
@@ -50,17 +106,21 @@ class Model:
     def values(self) -> dict[str, float]:
         shape = {f"model_{name}": n for name, n in self.learners.shape(self.stream).items()}
         recent = dict(zip(("recent_right", "recent_scored"), self.recent, strict=True))
-        return {**self.counts, **recent, **shape}
+        return {**self.counts, **recent, **shape, **self.life.values()}
 
 
 class Models:
     """Only the models used since the last checkpoint are written to the next."""
 
     def __init__(self, store: Store, settings: Settings, memory: Memory) -> None:
-        self._store, self._learners = store, LearnerCache(store, settings, memory)
-        self._budget = settings.queries.budget
+        self._store, self._settings = store, settings
+        self._learners = LearnerCache(store, settings, memory, self._new_learner)
+        self.defaults = Defaults(**store.get_json("defaults", {}))
         self._unsaved: dict[str | None, Model] = {}
         self._unreported: dict[str | None, None] = {}
+
+    def __contains__(self, stream: str | None) -> bool:
+        return stream in self._learners
 
     def streams(self) -> list[str | None]:
         return self._learners.streams()
@@ -69,13 +129,37 @@ class Models:
         """A stream's model, for reading only."""
         if model := self._unsaved.get(stream):
             return model
-        if not (figures := self._store.get_json(f"figures/{json.dumps(stream)}")):
-            return Model(stream, self._learners)
-        counts, mix, recent, held, *more = figures
-        found = Counter(counts), Counter(mix), tuple(recent), held and Query(*held)
-        positives, thresholds = more or (None if len(mix) > 1 else {}, {})  # an earlier release's
-        positives = None if positives is None else Positives(**positives)
-        return Model(stream, self._learners, *found, positives, thresholds)
+        kind, defaults = self._settings.learner.kind, self.defaults
+        if not (stored := self._store.get_json(figures_name(stream))):
+            return Model(
+                stream, self._learners, Life(kind, defaults.paused, dict(defaults.renames))
+            )
+        counts, mix, (right, scored), held, positives, thresholds, life = Figures(*stored)
+        if thresholds is None and len(mix) <= 1:
+            positives = {}
+        return Model(
+            stream,
+            self._learners,
+            Life(**life or {"kind": kind}),
+            Counter(counts),
+            Counter(mix),
+            (right, scored),
+            Query(*held) if held else None,
+            None if positives is None else Positives(**positives),
+            thresholds or {},
+        )
+
+    def renames(self, rows: pa.RecordBatch) -> dict[str | None, dict[str, str]]:
+        """Of those of the rows' streams that have any."""
+        lives = {name: self[name].life for name in rows["stream"].unique().to_pylist()}
+        return {name: life.renames for name, life in lives.items() if life.renames}
+
+    def drop(self, stream: str | None) -> None:
+        """Its next metric is empty, which says that it has gone."""
+        self._learners.drop(stream)
+        self._store.delete(figures_name(stream))
+        self._unsaved.pop(stream, None)
+        self._unreported[stream] = None
 
     def __getitem__(self, stream: str | None) -> Model:
         self._unreported[stream] = None
@@ -87,7 +171,8 @@ class Models:
         for stream, model in self._unsaved.items():
             figures: list[Any] = [model.counts, model.mix, model.recent, model.candidate]
             figures += [model.positives and asdict(model.positives), model.thresholds]
-            self._store.put_json(f"figures/{json.dumps(stream)}", figures)
+            self._store.put_json(figures_name(stream), [*figures, asdict(model.life)])
+        self._store.put_json("defaults", asdict(self.defaults))
         self._unsaved = {}
 
     def metrics(self, most: int | None) -> list[dict[str, Any]]:
@@ -95,13 +180,38 @@ class Models:
         models = [self.peek(stream) for stream in islice(self._unreported, most)]
         for model in models:
             del self._unreported[model.stream]
-        allowed = {"budget_share": self._budget.queries / self._budget.period}
+        budget = self._settings.queries.budget
+        allowed = {"budget_share": budget.queries / budget.period}
         return [
             {
                 "source": "learn",
                 "name": model.stream,
-                "values": model.values() | allowed,
+                "values": model.values() | allowed if model.stream in self else {},
                 "classes": dict(model.mix),
             }
             for model in models
         ]
+
+    def _new_learner(self, stream: str | None) -> Learner:
+        learner, life = initial_model.new_learner(self._settings), self.peek(stream).life
+        life.kind = self._settings.learner.kind
+        rename_classes(learner, life.renames)
+        if self.defaults.ignored:
+            learner.ignore([*learner.ignored_, *self.defaults.ignored])
+        return learner
+
+
+class Figures(NamedTuple):
+    """A model's, as they are stored. An earlier release's lack the last."""
+
+    counts: dict[str, int]
+    mix: dict[str, int]
+    recent: tuple[float, float]
+    candidate: list[Any] | None
+    positives: dict[str, Any] | None = None
+    thresholds: dict[str, list[float]] | None = None
+    life: dict[str, Any] | None = None
+
+
+def figures_name(stream: str | None) -> str:
+    return f"figures/{json.dumps(stream)}"

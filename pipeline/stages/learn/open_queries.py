@@ -1,11 +1,13 @@
 """The queries that wait for an answer, with what is needed to learn it."""
 
 from base64 import b64decode
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from heapq import heapify, heappop, heappush
 from typing import Any, NamedTuple
 
 from pipeline.stages import packing
+from pipeline.stages.layouts import Layouts
+from pipeline.stages.serials import untagged
 from pipeline.stages.store import Store
 
 OPENING = "opening"  # the strategy of a query that the opening allowance paid for
@@ -38,9 +40,10 @@ class Query(NamedTuple):
     def packed_features(self) -> bytes:
         return b64decode(self.features)
 
-    def record(self) -> dict[str, Any]:
+    def record(self, layouts: Layouts | None = None) -> dict[str, Any]:
         """Exact copies of large features alone are no cause to write it in the second schema."""
-        event = packing.unpack(self.packed_features)
+        packed = self.packed_features
+        event = packing.unpack(layouts.shown(packed) if layouts else packed)
         if event.keys() == {"features", "numbers"} and not packing.folded(event)["numbers"]:
             del event["numbers"]
         return self._asdict() | event
@@ -53,7 +56,7 @@ class OpenQueries:
         self._store, self._folder = store, folder
         self._serials: dict[tuple[str | None, str], int] = {}
         self._open: set[int] = set()
-        self._expiries: list[tuple[int, int]] = []  # a heap, which closed queries leave lazily
+        self._expiries: list[tuple[int, int, int]] = []  # a heap, which closed ones leave lazily
         for name in store.names(f"{folder}/"):
             self._note(Query(*store.get_json(name)))
 
@@ -76,7 +79,7 @@ class OpenQueries:
         self._open.remove(serial)
         del self._serials[query.stream, query.id]
         if len(self._expiries) > 2 * len(self._open) + 100:
-            self._expiries = [entry for entry in self._expiries if entry[1] in self._open]
+            self._expiries = [entry for entry in self._expiries if entry[2] in self._open]
             heapify(self._expiries)
         return query
 
@@ -84,18 +87,22 @@ class OpenQueries:
         return self._serials.get((stream, id_))
 
     def among(self, serials: Iterable[int]) -> list[int]:
-        return sorted(self._open.intersection(serials))
+        return sorted(self._open.intersection(serials), key=untagged)
 
-    def of_stream(self, stream: str | None) -> list[int]:
-        return sorted(serial for (name, _), serial in self._serials.items() if name == stream)
+    def of_stream(self, stream: str | None, ids: Container[str] | None = None) -> list[int]:
+        return self.among(
+            serial
+            for (name, id_), serial in self._serials.items()
+            if name == stream and (ids is None or id_ in ids)
+        )
 
     def oldest(self) -> tuple[int, int]:
         """When the first open query expires, and its serial."""
-        while self._expiries[0][1] not in self._open:
+        while self._expiries[0][2] not in self._open:
             heappop(self._expiries)
-        return self._expiries[0]
+        return self._expiries[0][::2]
 
     def _note(self, query: Query) -> None:
         self._open.add(query.serial)
         self._serials[query.stream, query.id] = query.serial
-        heappush(self._expiries, (query.expires_at, query.serial))
+        heappush(self._expiries, (query.expires_at, untagged(query.serial), query.serial))

@@ -61,5 +61,7 @@ def _probability(opinions: Array, classes: Array, found: Array) -> None:
         for k in range(TOP):
             left -= shares[k]
         found[i] = math.nan if not names[0] else max(left, 0) / others if others > 0 else 0.0
+        own = -1.0  # a class is there twice if it has since been merged
         for k in range(TOP):
-            found[i] = shares[k] if names[k] == classes[i] else found[i]
+            own = max(own, 0.0) + shares[k] if names[k] == classes[i] else own
+        found[i] = found[i] if own < 0 else own

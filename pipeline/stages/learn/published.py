@@ -5,7 +5,8 @@ import numpy as np
 from learners import Array
 from pipeline.stages.batch import NEVER, groups, widened
 from pipeline.stages.learn.opinions import OPINION
-from pipeline.stages.store import Store
+from pipeline.stages.serials import untagged
+from pipeline.stages.store import Values
 
 PAGE = 4096  # predictions
 FIRST_BYTES = 12  # of an opinion before state format 4: its serial and its guess
@@ -14,7 +15,7 @@ FIRST_BYTES = 12  # of an opinion before state format 4: its serial and its gues
 class Published:
     """Pages of opinions on disk. The join has matched identities, so serials are the keys."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Values) -> None:
         self._store = store
         names = (name.split("/")[1:] for name in store.names("published/"))
         self._pages = np.array(sorted(tuple(map(int, name)) for name in names), int).reshape(-1, 2)
@@ -26,7 +27,7 @@ class Published:
         self._unsaved = False
 
     def add(self, opinions: Array, since: int) -> None:
-        """Takes serials that are all later than those before."""
+        """Takes untagged serials that are all later than those before."""
         waiting = self._tail_with(opinions)
         self._tail_since, self._unsaved = max(self._tail_since, since), True
         while len(waiting) >= PAGE:
@@ -39,6 +40,7 @@ class Published:
     def find(self, serials: Array, coming: Array | None = None) -> Array:
         """Each serial's opinion, here or among those `coming`; all zeros if there is none."""
         tail = self._tail if coming is None else self._tail_with(coming)
+        serials = untagged(serials)
         order, found = serials.argsort(), np.zeros(len(serials), OPINION)
         firsts = np.concatenate((self._pages[:, 0], tail["serial"][:1]))
         for number, start, stop in groups(firsts.searchsorted(serials[order], "right") - 1):

@@ -1,5 +1,7 @@
 """A query's life: asked, then answered, labelled, expired or withdrawn. An answer may change."""
 
+from collections.abc import Container
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +11,10 @@ from learners import class_key
 from pipeline.settings import Settings
 from pipeline.stages import batch as batches
 from pipeline.stages.batch import ASKED, CLOSED, LABEL, RETRACT, Batch, Output
+from pipeline.stages.layouts import Layouts
 from pipeline.stages.learn.models import Models
 from pipeline.stages.learn.open_queries import OPENING, OpenQueries, Query
+from pipeline.stages.learn.renames import current
 from pipeline.stages.store import Store
 from schemas import Record
 
@@ -32,7 +36,7 @@ class Querying:
         self._open, self._answered = OpenQueries(store, "query"), OpenQueries(store, "closed")
         """The second are those whose answer may still be corrected."""
         self._taught = {serial: Taught(*rest) for serial, *rest in store.get_json("answered", [])}
-        self._wall = 0
+        self._layouts, self._wall = Layouts(settings), 0
         self._asked: list[Query] = []
         self._closed: list[tuple[Query, str]] = []
         self._settled: list[Query] = []
@@ -65,13 +69,14 @@ class Querying:
                 continue
             self._taught[query.serial] = Taught(query.since, label)
             about = answer | {"serial": query.serial, "features": query.packed_features}
+            now = partial(current, model.life.renames)
             if query.answer is not None:
                 model.counts["answers_corrected"] += 1
-                model.counts["answers_right"] -= query.answer == query.guess
+                model.counts["answers_right"] -= now(query.answer) == now(query.guess)
                 samples.append(about | {"kind": RETRACT, "label": query.answer})
             elif model.positives:
                 model.positives.hear_answer(label)
-            model.counts["answers_right"] += label == query.guess
+            model.counts["answers_right"] += now(label) == now(query.guess)
             samples.append(about | {"kind": LABEL})
             queries += [query] * (len(samples) - len(queries))
         return batches.rows_of(samples), queries
@@ -129,10 +134,10 @@ class Querying:
         for serial in self._open.among(labels["serial"].to_numpy().tolist()):
             self._close(serial, "labelled")
 
-    def withdraw(self, stream: str | None) -> None:
-        for serial in self._open.of_stream(stream):
+    def withdraw(self, stream: str | None, ids: Container[str] | None = None) -> None:
+        for serial in self._open.of_stream(stream, ids):
             self._drop(serial, "withdrawn")
-        for serial in self._answered.of_stream(stream):
+        for serial in self._answered.of_stream(stream, ids):
             self._settle(serial)
 
     def finish(self, output: Output) -> None:
@@ -142,7 +147,9 @@ class Querying:
         while len(self._answered) > self._settings.max_open:
             self._settle(self._answered.oldest()[1])
         if self._asked:
-            output.records.append(("queries", Record.QUERY.batch(q.record() for q in self._asked)))
+            output.records.append(
+                ("queries", Record.QUERY.batch(q.record(self._layouts) for q in self._asked))
+            )
         if self._closed:
             ends = (q._asdict() | {"timestamp": self._wall, "reason": r} for q, r in self._closed)
             output.records.append(("closures", Record.CLOSURE.batch(ends)))

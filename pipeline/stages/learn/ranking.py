@@ -37,12 +37,16 @@ class Ranking:
         self, classes: Array, probabilities: Array, own: Array, weights: Array | int = 1
     ) -> None:
         """Each entry is one class's probability for one row, and whether the row is its `own`."""
-        known, _, bins = self.counts.shape
-        if (more := classes.max(initial=-1) + 1 - known) > 0:
-            self.counts = np.pad(self.counts, ((0, more), (0, 0), (0, 0)))
+        self._make_room(classes.max(initial=-1))
+        bins = self.counts.shape[2]
         places = (logits(probabilities) / WIDEST_LOGIT + 1) * (bins / 2)
         cells = (2 * classes + own) * bins + places.astype(int).clip(0, bins - 1)
         np.add.at(self.counts.reshape(-1), cells, np.asarray(weights, float))
+
+    def merge(self, number: int, into: int) -> None:
+        self._make_room(max(number, into))
+        self.counts[into] += self.counts[number]
+        self.counts[number] = 0
 
     def trade(self, number: int, own: float, total: float) -> Trade:
         """Of `total` rows, `own` are of the class. Those never added for it come last."""
@@ -61,6 +65,10 @@ class Ranking:
         """As scikit-learn has it: the precision at each threshold, weighted by the recall added."""
         trade = self.trade(number, own, total)
         return float(np.diff(trade.recall, prepend=0) @ trade.precision)
+
+    def _make_room(self, number: int) -> None:
+        if (more := number + 1 - len(self.counts)) > 0:
+            self.counts = np.pad(self.counts, ((0, more), (0, 0), (0, 0)))
 
 
 def rare_class(rows: Mapping[str, float]) -> str | None:

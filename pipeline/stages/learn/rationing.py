@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from pipeline.settings import Settings
 from pipeline.stages import batch as batches
-from pipeline.stages import initial_model
 from pipeline.stages.batch import LABEL
 from pipeline.stages.learn.models import Model, Models
 
@@ -60,6 +59,5 @@ class Rationing:
         if not positives.rationed and positives.is_contradicted(model.mix):
             positives.rationed = True
             if model.active.classes == [positives.only]:  # it has learned that all is one class
-                model.active.start_over(initial_model.new_learner(self._settings))
-                model.candidate = None
+                model.start_over()
         return positives.rationed

@@ -4,7 +4,7 @@ import io
 
 import numpy as np
 
-from learners import Array
+from learners import Array, class_key
 from pipeline.stages.learn.opinions import TOP, class_numbers, probability
 from pipeline.stages.learn.ranking import Ranking, log_loss
 from pipeline.stages.store import Store
@@ -20,7 +20,7 @@ class Scorecard:
 
     def __init__(self, store: Store, basis: str) -> None:
         """`basis` says what scores the predictions: labels or answers."""
-        self._store, self._basis, self._ranking = store, basis, Ranking(BINS)
+        self._store, self.basis, self._ranking = store, basis, Ranking(BINS)
         self._names: list[str] = store.get_json(f"scores/{basis}", [])
         self._counts, self._sums = np.zeros((3, MOST_CLASSES + 1)), np.zeros(3)
         """By class, the last for any other; and of rows, rows with a loss, and their loss."""
@@ -35,6 +35,18 @@ class Scorecard:
         if not self._known.issuperset(names) and len(self._names) < MOST_CLASSES:
             self._names = list(dict.fromkeys([*self._names, *names]))[:MOST_CLASSES]
             self._index()
+
+    def rename(self, old: str, new: str) -> None:
+        """The old class's figures go to the new one."""
+        self.meet([new])
+        keys = class_key(old), class_key(new)
+        for place, name in enumerate(self._names if new in self._known else ()):
+            if name != new and class_key(name) in keys:
+                heir = self._names.index(new)
+                self._counts[:, heir] += self._counts[:, place]
+                self._counts[:, place] = 0
+                self._ranking.merge(place, heir)
+                self.changed = self._unsaved = True
 
     def add(self, opinions: Array, truths: Array, signs: Array) -> None:
         """`truths` are classes' numbers. A sign of -1 takes a label back."""
@@ -63,13 +75,13 @@ class Scorecard:
             ranked = labelled and labelled * self._ranking.average_precision(place, labelled, rows)
             figures = {"labelled": labelled, "guessed": guessed, "right": right, "ranked": ranked}
             values |= {f"{figure}/{name}": value for figure, value in figures.items() if value}
-        return {f"{self._basis}/{name}": value for name, value in values.items() if rows}
+        return {f"{self.basis}/{name}": value for name, value in values.items() if rows}
 
     def checkpoint(self) -> None:
-        self._store.put_json(f"scores/{self._basis}", self._names)
+        self._store.put_json(f"scores/{self.basis}", self._names)
         if self._unsaved:
             np.savez(data := io.BytesIO(), self._counts, self._sums, self._ranking.counts)
-            self._store.put(f"scores/{self._basis}/sums", data.getvalue())
+            self._store.put(f"scores/{self.basis}/sums", data.getvalue())
             self._unsaved = False
 
     def _index(self) -> None:

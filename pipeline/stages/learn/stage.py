@@ -1,26 +1,27 @@
 """Learn: each stream's model predicts an event, maybe asks about it, and learns its label."""
 
-from base64 import b64encode
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from learners import Array
 from pipeline.settings import Settings
 from pipeline.stages import batch as batches
-from pipeline.stages.batch import ANSWER, LABEL, MAX_AHEAD, RETRACT, Batch, Output
+from pipeline.stages import controls
+from pipeline.stages.batch import ANSWER, LABEL, RETRACT, Batch, Output
+from pipeline.stages.controls import Piece, Receipt
 from pipeline.stages.learn.cache import Memory
+from pipeline.stages.learn.challenger import Challenger
 from pipeline.stages.learn.models import Models
 from pipeline.stages.learn.open_queries import OPENING, Query
-from pipeline.stages.learn.predictions import Turn, is_predicted, predictions
+from pipeline.stages.learn.operations import Operations
 from pipeline.stages.learn.querying import Querying
 from pipeline.stages.learn.rationing import Rationing
 from pipeline.stages.learn.scoring import Scoring
-from pipeline.stages.packing import Parts
+from pipeline.stages.learn.snapshots import Snapshots
+from pipeline.stages.learn.turns import Turns
 from pipeline.stages.store import Store
-from schemas import as_dicts
 
 
 class Learn:
@@ -28,18 +29,26 @@ class Learn:
 
     def __init__(self, store: Store, settings: Settings, memory: Memory | None = None) -> None:
         """A worker's learn stages share one `memory`."""
-        self.models = Models(store, settings, memory or Memory(settings))
+        memory = memory or Memory(settings)
+        self.models = models = Models(store, settings, memory)
+        self.snapshots = Snapshots(store, settings, models)
+        self._challenger = Challenger.of(store, settings, models, memory)
         self._settings, self._querying = settings, Querying(store, settings, self.models)
         self._rationing = Rationing(settings, self.models, self._querying.is_open)
-        self._scoring = Scoring(store, self.models)
+        self._scoring = Scoring(store, models, self._challenger)
+        parts = self.snapshots, self._challenger, self._querying, self._scoring
+        self.operations = Operations(models, *parts)
+        self._turns = Turns(settings, models, self.snapshots, self._challenger, self._scoring)
 
     def process(self, batch: Batch, journal: Sequence[Any] | None = None) -> Output:
         output, querying = Output(), self._querying
-        querying.begin(batch.header["wall"], batch.header["expired_before"])
-        self._scoring.published.expire(batch.header["expired_before"])
+        self._begin(batch.header["wall"], batch.header["expired_before"])
+        if "control" in batch.header:
+            output.receipts.append(self._obey(batch.header))
         kinds = batch.rows["kind"].to_numpy()
         samples = batches.select(batch.rows, kinds != ANSWER)
-        self._follow_widths(samples)
+        if self._settings.stored_layout is None:
+            self._follow_widths(samples)
 
         labels = batches.select(batch.rows, (kinds == LABEL) | (kinds == RETRACT))
         answers, answered = querying.take_answers(batches.select(batch.rows, kinds == ANSWER))
@@ -50,7 +59,7 @@ class Learn:
         rows = batches.concat([answers, samples])
         asked: list[Query] = []
         if len(rows):
-            asked = self._run(rows, batch.header["time"], batch.header["wall"], output)
+            asked = self._turns.take(rows, batch.header["time"], batch.header["wall"], output)
             output.began = batch.header["wall"] if output.records else None
         if journal is None:
             output.journal = asked
@@ -64,11 +73,27 @@ class Learn:
         return output
 
     def checkpoint(self) -> None:
+        if self._challenger:
+            self._challenger.checkpoint()
         for part in (self.models, self._querying, self._scoring):
             part.checkpoint()
 
     def metrics(self, most: int | None = None) -> list[dict[str, Any]]:
         return self.models.metrics(most) + self._scoring.metrics()
+
+    def _begin(self, wall: int, expired_before: int) -> None:
+        self._querying.begin(wall, expired_before)
+        self.snapshots.expire(wall)
+        self._scoring.published.expire(expired_before)
+        if self._challenger:
+            self._challenger.published.expire(expired_before)
+
+    def _obey(self, header: dict[str, Any]) -> bytes:
+        """Returns the receipt."""
+        control, offset, piece = controls.control_in(header), header["offset"], Piece.of(header)
+        changed = self.operations.apply(control, offset, piece, header["wall"])
+        receipt = Receipt(of=offset, piece=piece.number, pieces=piece.total, models=changed)
+        return receipt.model_dump_json().encode()
 
     def _follow_widths(self, samples: pa.RecordBatch) -> None:
         """A model starts again if its stream's first rows have outvoted the width that it took."""
@@ -78,47 +103,15 @@ class Learn:
         for stream, width in zip(streams, widths.tolist(), strict=True):
             if (model := self.models[stream]).width not in (None, width):
                 self._querying.withdraw(stream)
-                active, model.candidate = model.learners.start_again(stream), None
+                if self._challenger:
+                    self._challenger.learners.drop(stream)
+                model.learners.drop(stream)
+                active, model.candidate = model.active, None
                 budget = active.budget
                 for _ in range(opened := model.counts["queries_opening"]):
                     active.spend(0, opening=True)
                 for slot in range(min(model.counts["queries"] - opened, budget.queries)):
                     active.spend(slot * budget.period // budget.queries)
-
-    def _run(self, rows: pa.RecordBatch, time: int, wall: int, output: Output) -> list[Query]:
-        """Takes each model through its rows. Publishes the predictions, and returns the queries."""
-        streams, codes = batches.distinct(rows["stream"])
-        rows, codes = batches.sort_by(rows, codes), np.sort(codes)
-        ops, serials = rows["kind"].to_numpy().copy(), rows["serial"].to_numpy().copy()
-        parts, predicted = Parts.of(rows["features"]), is_predicted(ops)
-        labels, labels_before = rows["label"].drop_null().to_pylist(), _running(~predicted)
-
-        turns = []
-        for code, start, stop in batches.groups(codes):
-            own, span = labels[labels_before[start] : labels_before[stop]], slice(start, stop)
-            active = (model := self.models[streams[code]]).active
-            packed = parts.packed(start, stop)
-            step = active.step(packed, ops[span], own, serials[span], verbatim=True)
-            about = active.classes, step, active.strategy, active.candidate
-            turns.append(Turn(model, start, stop, *about))
-            model.counts["predictions"] += stop - start - len(own)
-            model.learners.grew(model.stream, stop - start)
-
-        published = self._scoring.published
-        if not predicted.any() and not self._settings.predictions.precision:
-            return []
-        records, opinions, classes, mix = predictions(rows, turns, self._settings, published)
-        if not len(records):
-            return []
-        output.records.append(("predictions", records))
-        counts = iter(mix)
-        for turn in turns:
-            for name, count in zip(turn.classes, counts, strict=False):
-                turn.model.mix[str(name)] += count
-        since = int(records["timestamp"].to_numpy().max(initial=time))
-        published.add(opinions, min(since, wall + MAX_AHEAD))
-        self._scoring.meet(classes)
-        return _queries(turns, rows.select(["serial", "features"]), records, predicted, time)
 
     def _as_committed(self, asked: list[Query], committed: list[Query]) -> list[Query]:
         """A replay keeps to the queries that were published, even if its scores differ."""
@@ -128,37 +121,3 @@ class Learn:
         for missed in (query for key, query in wanted.items() if key not in made):
             self.models[missed.stream].active.spend(missed.position, missed.strategy == OPENING)
         return committed
-
-
-def _running(flags: Array) -> Array:
-    """How many flags are set before each position, and at the end."""
-    return np.concatenate(([0], flags.cumsum()))
-
-
-def _queries(
-    turns: list[Turn], rows: pa.RecordBatch, records: pa.RecordBatch, predicted: Array, time: int
-) -> list[Query]:
-    """The steps' queries, with their events' details. Each model keeps its candidate's."""
-    models, candidates = [turn.model for turn in turns], [turn.candidate for turn in turns]
-    events = {model.candidate.serial: model.candidate for model in models if model.candidate}
-    wanted = {query.key for turn in turns for query in turn.step.queries}
-    if wanted := wanted.union(serial for serial in candidates if serial is not None) - set(events):
-        at = np.flatnonzero(np.isin(rows["serial"].to_numpy()[predicted], list(wanted)))
-        found = rows.take(np.flatnonzero(predicted)[at]).to_pylist()
-        for row, record in zip(found, as_dicts(records.take(at)), strict=True):
-            events[row["serial"]] = Query(
-                serial=row["serial"],
-                features=b64encode(row["features"]).decode(),
-                guess=record["label"],
-                since=max(time, record["timestamp"]),
-                **{n: record[n] for n in ("id", "stream", "timestamp", "probabilities", "fields")},
-            )
-    for model, serial in zip(models, candidates, strict=True):
-        model.candidate = None if serial is None else events[serial]
-    return [
-        events[serial]._replace(
-            position=position, score=score, strategy=OPENING if opening else turn.strategy
-        )
-        for turn in turns
-        for serial, score, position, opening in turn.step.queries
-    ]

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from learners import Array, class_key, compiler
-from pipeline.stages.batch import EVENT, LABEL, RETRACT
-from pipeline.stages.learn.opinions import class_numbers, probability
+from pipeline.stages.batch import EVENT, LABEL, REPEAT, RETRACT
+from pipeline.stages.learn.opinions import OPINION, class_numbers, probability
 from pipeline.stages.learn.ranking import WIDEST_LOGIT, logits
 
 NONE = -1
@@ -47,6 +47,22 @@ def choose(
             excess = own - _thresholds(*rule, held, name, own, rows)
             merits[:, place] = np.where((excess >= 0) & (place < rows.known), 2 + excess, -np.inf)
     return np.where(merits.max(axis=1, initial=-np.inf) > -np.inf, merits.argmax(axis=1), NONE)
+
+
+def as_they_stand(
+    rules: dict[str, tuple[str, float]],
+    held: dict[str, list[float]],
+    classes: list[str],
+    proba: Array,
+) -> Array:
+    """`choose`, for rows that move no threshold."""
+    count = len(proba)
+    if not (classes and rules):
+        return proba.argmax(axis=1) if classes else np.full(count, NONE)
+    kinds, known = np.full(count, REPEAT), np.full(count, len(classes))
+    return choose(
+        rules, held, classes, Rows(kinds, proba, known, 0 * known, np.zeros(count, OPINION))
+    )
 
 
 def _thresholds(

@@ -27,6 +27,7 @@ KINDS = (
     "labeller_stuck",
     "near_twins",
     "dead_letters",
+    "learning_paused",
 )
 type Figures = Mapping[str, Any]
 
@@ -46,6 +47,13 @@ def _of_running(figures: Figures) -> Iterator[tuple[str, str, str]]:
             "No worker is reporting",
             "The workers are stopped, are still starting, or cannot reach Kafka, so these "
             "figures may be old. `weakstream run` starts one.",
+        )
+    if paused := figures["models"]["paused"]:
+        yield (
+            "learning_paused",
+            "Learning is paused",
+            f"{paused:,.0f} model(s) predict, but neither learn nor ask. "
+            "`weakstream model resume` ends that.",
         )
     dead_letters = figures["dead_letters"]
     if dead_letters["lately"] or dead_letters["count"] > figures["events"]:
@@ -119,7 +127,8 @@ def _of_learning(figures: Figures) -> Iterator[tuple[str, str, str]]:
             "accuracy_fell",
             "Accuracy has fallen",
             f"It is {rolling:.0%} on recent labels and {overall:.0%} overall. The stream may "
-            "have drifted; more labels or a larger budget help the model to catch up.",
+            "have drifted; more labels or a larger budget help the model to catch up. If bad "
+            "labels are the cause, `weakstream model rollback` undoes them.",
         )
 
 
@@ -154,5 +163,5 @@ def _of_classes(figures: Figures) -> Iterator[tuple[str, str, str]]:
             "near_twins",
             "Two classes are spelt almost alike",
             f"{first!r} and {second!r} are learned as two classes. If they are one, have the "
-            "labels' producers spell them alike.",
+            "labels' producers spell them alike, or merge them with `weakstream model rename`.",
         )

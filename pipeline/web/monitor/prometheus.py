@@ -82,6 +82,11 @@ def _of_pipeline(view: View) -> list[Series]:
         busiest = view["streams"][:MAX_STREAMS]
         return {each["name"]: each[figure] for each in busiest if each["name"] is not None}
 
+    def gain(figure: str) -> dict[str, float | None]:
+        if not (own := (view["challenger"] or {}).get(figure)):
+            return {}
+        return {"low": own["interval"][0], "mean": own["difference"], "high": own["interval"][1]}
+
     def by_class(figure: str) -> dict[str, float | None]:
         return {each["name"]: each[figure] for each in quality["classes"][:MAX_CLASSES]}
 
@@ -119,6 +124,8 @@ def _of_pipeline(view: View) -> list[Series]:
         Series("class_predictions_total", "Predictions of each class.", classes, "class"),
         Series("class_mix_shift_ratio", "Recent classes against all.", drift["class_mix_shift"]),
         Series("drifts_total", "Drifts that ParsNet has detected.", drift["detected"]),
+        Series("challenger_accuracy_gain_ratio", "Over the model's.", gain("accuracy"), "bound"),
+        Series("challenger_log_loss_gain", "Below 0 is better.", gain("log_loss"), "bound"),
         Series("models", "Models, one for each stream.", models["count"]),
         Series("model_bytes", "State of all the models.", models["bytes"]),
         Series("model_size", "Parts of all the models.", models["size"], "part"),

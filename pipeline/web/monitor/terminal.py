@@ -41,6 +41,8 @@ def _rows(view: View) -> Iterator[tuple[str, str]]:
         yield "Latency", f"median {latency['median']:,.0f} ms, p99 {latency['p99']:,.0f} ms"
     figures = [[("Accuracy", _accuracy(view))], list(_quality(view["quality"]))]
     yield from chain(*(figures if view["quality"]["rare_class"] is None else reversed(figures)))
+    if view["challenger"]:
+        yield from _challenger(view["challenger"])
     ends = *OUTCOMES, "corrected", "unmatched", "withheld"
     outcomes = _counts({name: labels[name] for name in ends if labels[name]})
     yield "Labels", f"{labels['read']:,.0f} read" + (outcomes and f": {outcomes}")
@@ -83,6 +85,19 @@ def _quality(quality: View) -> Iterator[tuple[str, str]]:
         yield "Log loss", f"{quality['log_loss']:.3f}"
     if quality["caveat"]:
         yield "", quality["caveat"]
+
+
+def _challenger(own: View) -> Iterator[tuple[str, str]]:
+    yield (
+        "Challenger",
+        f"{own['kind']}, on {own['rows']:,.0f} recent {own['rests_on']}. {own['text']}",
+    )
+    for name, form in {"accuracy": ".1%", "log_loss": ".3f"}.items():
+        if figures := own[name]:
+            low, high = figures["interval"]
+            both = f"{figures['challenger']:{form}} against {figures['champion']:{form}}"
+            gap = f"{figures['difference']:+{form}} (95%: {low:+{form}} to {high:+{form}})"
+            yield "", f"{name.replace('_', ' ')} {both}, {gap}"
 
 
 def _counts(counts: dict[str, float]) -> str:

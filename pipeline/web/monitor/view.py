@@ -7,6 +7,7 @@ from typing import Any
 
 from pipeline.settings import INPUTS, MINUTE, READ, SECOND, Settings, spelled
 from pipeline.web.monitor import advice
+from pipeline.web.monitor.comparison import comparison, kinds_in
 from pipeline.web.monitor.history import History, Metric, Point, added, share, total, worst
 from pipeline.web.monitor.quality import quality
 
@@ -21,7 +22,8 @@ type View = dict[str, Any]
 
 
 def view(settings: Settings, history: History, now: int) -> View:
-    models, workers = history.of("learn"), history.workers(now)
+    models = [model for model in history.of("learn") if model["values"]]  # or it is forgotten
+    workers = history.workers(now)
     counts = added(m["values"] for m in history.latest.values() if m["source"] != "worker")
     recent, _ = history.recent(RECENT)
     lately = added(point.grown for point in recent)
@@ -50,6 +52,7 @@ def view(settings: Settings, history: History, now: int) -> View:
             "right": counts["labels_right"],
         },
         "quality": scores,
+        "challenger": comparison(counts),
         "labels": {
             **_labels(counts),
             "corrected": counts["labels_corrected"],
@@ -74,7 +77,8 @@ def view(settings: Settings, history: History, now: int) -> View:
             for name, count in classes.most_common()
         ],
         "models": {
-            "kind": settings.learner.kind,
+            "kind": kinds_in(counts, "kind") or settings.learner.kind,
+            "paused": counts["paused"],
             "count": len(models),
             "bytes": counts["model_bytes"],
             "labels": counts["model_labels"],

@@ -21,7 +21,7 @@ from learners.ensemble.members.neighbours.graph import Graph, Search
 from learners.features.subspace import CODE_SIZE
 from learners.kernels.arrays import Array, Floats, record
 from learners.kernels.compiler import inlined
-from learners.rows import UNLABELLED
+from learners.rows import UNLABELLED, Choice
 from learners.storage.parts import require, within
 from learners.tokens import Tokens
 
@@ -79,6 +79,14 @@ class Neighbours(_Neighbours, Member):
         for slot in range(memory.tally[0].size):
             if context.keys[slot] == lesson.key and not context.weights[slot]:
                 graph.drop(self.graph, slot % self.reach, memory.entries[slot].born)
+
+    def forget_rows(self, context: Context, slots: Array, chosen: Choice | None) -> None:
+        nodes, born = self.graph.nodes, context.memory.entries["born"]
+        # A node that has been dropped, or has outlived its row, can no longer say whose it is.
+        gone = np.isin(nodes["born"], born[slots]) | ~np.isin(nodes["born"], born)
+        gone[self.graph.tally["size"][0] :] = False
+        nodes["born"][gone], nodes["awake"][gone] = -1, False
+        self.graph.codes[:-1, gone], self.graph.codes[-1, gone] = 0, graph.ABSENT
 
     def maintain(self, context: Context) -> None:
         clock = context.clock[0]

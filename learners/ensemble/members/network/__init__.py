@@ -8,12 +8,12 @@ from learners.ensemble.context import RESCALED, Context, Spec, paused_for
 from learners.ensemble.member import Lesson, Member
 from learners.ensemble.members.network import hyperparameters, replay, unlabelled
 from learners.ensemble.members.network.state import State
-from learners.kernels.arrays import Floats, as_record, record
+from learners.kernels.arrays import Array, Floats, as_record, record
 from learners.parsnet import evolution
 from learners.parsnet.buffer import Buffer, append, empty
 from learners.parsnet.model import BATCH_ROWS, Model
 from learners.parsnet.network import AVERAGE, classify, encode
-from learners.rows import UNLABELLED, Change
+from learners.rows import UNLABELLED, Change, Choice
 from learners.storage.parts import require
 from learners.tokens import Tokens
 
@@ -61,6 +61,10 @@ class Network(State, Member):
     def convert(self, change: Change) -> None:
         if (j := change.feature) is not None:
             self.buffer.rows[:, j] = change.convert(self.buffer.rows[:, j])
+
+    def forget_rows(self, context: Context, slots: Array, chosen: Choice | None) -> None:
+        self.buffer.erase()
+        self.model.forget_rows()
 
     def maintain(self, context: Context) -> None:
         if paused_for(context, RESCALED):

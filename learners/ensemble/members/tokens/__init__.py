@@ -24,7 +24,7 @@ from learners.features import scaling
 from learners.kernels.arrays import Array, Floats, Record, floats, record
 from learners.kernels.compiler import kernel, outlined, summing_kernel
 from learners.kernels.vectors import clear, copy, dot, scale, softmax
-from learners.rows import UNLABELLED, Change
+from learners.rows import UNLABELLED, Change, Choice
 from learners.storage.parts import Stored, grown
 from learners.tokens import NUMBER, Tokens
 
@@ -128,6 +128,9 @@ class Regression(_Regression, Member):
 
     def unlearn(self, context: Context, lesson: Lesson) -> None:
         _correct(self, lesson.tokens.spare, context.clock[0].classes, lesson.label, lesson.weight)
+
+    def forget_rows(self, context: Context, slots: Array, chosen: Choice | None) -> None:
+        self.scales["last"] = 0
 
     def describe(self) -> dict[str, float]:
         return {"tokens": int(self.table.tally["size"][0])}

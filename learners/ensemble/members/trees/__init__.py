@@ -21,7 +21,7 @@ from learners.kernels.arrays import Array, Floats, floats, record
 from learners.kernels.compiler import kernel, outlined
 from learners.kernels.random import new_random, uniform
 from learners.kernels.vectors import copy, softmax
-from learners.rows import NO_KEY, UNLABELLED, Change
+from learners.rows import NO_KEY, UNLABELLED, Change, Choice
 from learners.storage.files import Arrays
 from learners.storage.parts import Stored, grown, require, within
 from learners.tokens import Tokens
@@ -179,6 +179,14 @@ class Trees(_Trees, Member):
         for slot in range(self.tally[0].size):
             if self.keys[slot] == lesson.key and self.entries[slot].label == lesson.label:
                 self.entries[slot].weight = 0
+
+    def forget_rows(self, context: Context, slots: Array, chosen: Choice | None) -> None:
+        gone = chosen(self.keys) if chosen else slice(None)
+        self.rows[gone, PLAIN::2], self.rows[gone, EVIDENCE::2] = MISSING, 0
+        self.entries["weight"][gone], self.keys[gone] = 0, NO_KEY
+        if not chosen:  # the trees stay until as many rows have come as grew them
+            size, _, due_in = self.tally.item()
+            self.tally[0] = 0, 0, max(size, due_in)
 
     def check(self, context: Context) -> None:
         size, cursor, _ = self.tally.item()

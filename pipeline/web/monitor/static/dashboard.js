@@ -59,6 +59,17 @@ function byClass({ classes, rare_class: rare, log_loss: loss, caveat }) {
     table(["Class", "Precision", "Recall", "Average precision", "Labelled"], rows)];
 }
 
+function challenge({ kind, rows, rests_on: basis, text, accuracy, log_loss: loss }) {
+  const line = (name, { champion, challenger, difference, interval }, format) => {
+    const signed = (value) => `${value < 0 ? "−" : "+"}${format(Math.abs(value))}`;
+    return [name, format(champion), format(challenger), signed(difference), interval.map(signed).join(" to ")];
+  };
+  const head = [make("h2", "", `Challenger: ${kind}`), make("p", "muted", `${text} Both are scored on the same ${count(rows)} recent ${basis}.`)];
+  if (!accuracy) return head;
+  return [...head, table(["", "Model", "Challenger", "Difference", "95% interval"],
+    [line("Accuracy", accuracy, (share) => percent(share, 1)), line("Log loss", loss, (value) => value.toFixed(3))])];
+}
+
 function tiles(view) {
   const { curves, lag, latency_ms: latency } = view;
   return [
@@ -113,6 +124,9 @@ function draw(view) {
   $("quality").hidden = !view.quality.classes.length;
   $("quality").replaceChildren(...byClass(view.quality));
   $(view.quality.rare_class == null ? "tiles" : "problems").after($("quality"));
+
+  $("challenger").hidden = !view.challenger;
+  if (view.challenger) $("challenger").replaceChildren(...challenge(view.challenger));
 
   $("streams").hidden = view.models.count < 2;
   $("streams").replaceChildren(make("h2", "", "Busiest streams"), table(

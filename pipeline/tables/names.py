@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from learners import Array, Column, Features, column_of, position_name
 from pipeline.errors import Refusal
 from pipeline.settings import Settings
-from pipeline.tables import Chunk
+from pipeline.tables.chunk import Chunk
 from pipeline.tables.source import fold
 
 
