@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from learners.features.columns import COLUMN_KINDS as COLUMN_KINDS
     from learners.features.columns import column_of as column_of
     from learners.features.events import FIELDS as FIELDS
+    from learners.features.events import LARGE as LARGE
     from learners.features.events import Events as Events
     from learners.features.events import as_map as as_map
     from learners.features.events import position_name as position_name
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from learners.features.leaks import leaking_columns as leaking_columns
     from learners.features.packing import Packed as Packed
     from learners.features.packing import pack as pack
+    from learners.features.packing import pack_values as pack_values
     from learners.features.packing import unpack as unpack
     from learners.features.values import named_values as named_values
     from learners.kernels.arrays import Array as Array
@@ -76,6 +78,7 @@ _MODULES = {
     "Features": "features.layout",
     "Floats": "kernels.arrays",
     "KINDS": "kinds",
+    "LARGE": "features.events",
     "Learner": "base",
     "MPART": "mpart",
     "OPENING_SLOT": "queries.budget",
@@ -104,6 +107,7 @@ _MODULES = {
     "open_encoder": "encoder",
     "open_text_model": "encoder.text",
     "pack": "features.packing",
+    "pack_values": "features.packing",
     "position_name": "features.events",
     "unpack": "features.packing",
 }

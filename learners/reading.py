@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
@@ -157,12 +156,7 @@ class Layout:
             numbers = (name for kind, name, _ in named_values(rows[0]) if kind == packing.NUMBER)
             layout = Layout(list(dict.fromkeys(numbers)), self.columns, self.hidden)
         X, named = zip(*(layout._dictionary(row, embed) for row in rows), strict=True)
-        matrix = as_matrix(np.array(X, float))
-        if not any(named):
-            return Packed(matrix), layout
-        edges = np.array([0, *accumulate(map(len, named))])
-        data = np.frombuffer(bytearray().join(named), np.uint8)
-        return Packed(matrix, edges[:-1], edges[1:], data), layout
+        return Packed.of(as_matrix(np.array(X, float)), named), layout
 
     def _dictionary(self, row: Mapping[Any, Any], embed: Embedder | None) -> tuple[Any, bytes]:
         x, values, texts = [math.nan] * len(self._places), [], {}

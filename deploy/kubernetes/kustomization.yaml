@@ -11,7 +11,7 @@ configMapGenerator:
 images:
   - name: weakstream
     newName: registry.example.com/weakstream
-    newTag: 0.4.0
+    newTag: 0.5.0
 
 patches:
   - path: pod.yaml

@@ -1,6 +1,7 @@
 """What a cell means as a number or as a category, and when it is missing."""
 
 import re
+from typing import TypeGuard
 
 import numpy as np
 import pyarrow as pa
@@ -94,6 +95,11 @@ def as_text(cells: pa.Array) -> pa.Array:
     """Trimmed text; null where nothing is left."""
     text = pc.utf8_trim_whitespace(_cast_to_text(cells))
     return _without(text, pc.equal(text, ""))
+
+
+def is_tidy(value: object) -> TypeGuard[str]:
+    """Whether it is text that `as_text` would leave as it is."""
+    return type(value) is str and value != "" and value == value.strip()
 
 
 def as_categories(cells: pa.Array) -> pa.Array:

@@ -47,6 +47,10 @@ class Column(ABC):
         """A value of that field's type, or null, for cells of any type. It may raise `BadCells`."""
         raise NotImplementedError
 
+    def plain(self, value: Any) -> Any:
+        """A JSON value's entry, or its list of features, if that is plain to see; else None."""
+        return None
+
     def encode(self, cells: pa.Array) -> Encoded:
         """Its entries, or else float[cell, feature] with NaN for a null."""
         if self.field:

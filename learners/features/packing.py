@@ -4,7 +4,8 @@ Each value is: its kind (1 byte) | the size of its name (2) | its own size (4) |
 """
 
 import struct
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -39,6 +40,14 @@ class Packed(NamedTuple):
     """int64: row i's named values are `data[starts[i]:stops[i]]`. Empty if no row has any."""
     stops: Array = NO_EDGES
     data: Array = NO_BYTES
+
+    @classmethod
+    def of(cls, X: Array, named: Sequence[bytes]) -> Packed:
+        """From each row's named values."""
+        if not any(named):
+            return cls(X)
+        edges = np.array([0, *accumulate(map(len, named))])
+        return cls(X, edges[:-1], edges[1:], np.frombuffer(bytearray().join(named), np.uint8))
 
     def named(self, row: int) -> bytes:
         return self.data[self.starts[row] : self.stops[row]].tobytes() if len(self.starts) else b""
@@ -85,6 +94,20 @@ def pack_value(kind: int, name: str, value: Any) -> bytes:
     elif kind != EMBEDDING:
         value = value.encode(errors="replace")
     return b"".join((HEAD.pack(kind, len(spelled), len(value)), spelled, value))
+
+
+def pack_values(fields: Mapping[str, Mapping[str, Any]], embed: Embedder | None = None) -> bytes:
+    """One row's named values, as `pack` would give them. The opposite of `unpack`."""
+    packed = [
+        pack_value(kind, name, each)
+        for kind, field in enumerate(FIELDS)
+        if field in fields
+        for name, value in fields[field].items()
+        for each in (value if kind == TAG else (value,))
+    ]
+    if embed and (texts := fields.get("texts")):
+        packed.append(pack_value(EMBEDDING, "", embed(one_text(texts))))
+    return b"".join(packed)
 
 
 def unpack(data: bytes) -> dict[str, dict[str, Any]]:

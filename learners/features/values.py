@@ -39,9 +39,9 @@ def named_values(row: Mapping[Any, Any], above: str = "") -> Iterator[tuple[int,
             case _ if type(value).__name__ in ("NAType", "NaTType"):
                 pass
             case date() as moment:
-                yield TIME, name, _milliseconds(moment)
+                yield TIME, name, milliseconds(moment)
             case time() as clock:
-                yield TIME, name, _milliseconds(datetime.combine(date(1970, 1, 1), clock))
+                yield TIME, name, milliseconds(datetime.combine(date(1970, 1, 1), clock))
             case timedelta() as duration:
                 yield NUMBER, name, duration.total_seconds()
             case Real() | Decimal() as number:
@@ -67,7 +67,7 @@ def _string(name: str, text: str) -> Iterator[tuple[int, str, Any]]:
         return
     try:
         if ISO_DATE.match(text):
-            yield TIME, name, _milliseconds(datetime.fromisoformat(text))
+            yield TIME, name, milliseconds(datetime.fromisoformat(text))
             return
     except ValueError:
         pass
@@ -84,7 +84,7 @@ def _list(name: str, items: Any) -> Iterator[tuple[int, str, Any]]:
         yield from ((TAG, name, tag) for tag in tags)
 
 
-def _milliseconds(moment: date) -> int:
+def milliseconds(moment: date) -> int:
     """A time that states no zone is in UTC."""
     if not isinstance(moment, datetime):
         moment = datetime.combine(moment, time())

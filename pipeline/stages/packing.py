@@ -95,13 +95,18 @@ def _joined(features: pa.BinaryArray, named: Packed) -> pa.BinaryArray:
     return pc.binary_join_element_wise(*parts, pa.scalar(b""))
 
 
+def split(row: bytes) -> tuple[bytes, bytes]:
+    """One row's features, and its named values."""
+    if not row.endswith(MARK.to_bytes(4, "little")):
+        return row, b""
+    size = int.from_bytes(row[-TRAILER_BYTES:-4], "little")
+    return row[: -TRAILER_BYTES - size], row[-TRAILER_BYTES - size : -TRAILER_BYTES]
+
+
 def unpack(row: bytes) -> dict[str, Any]:
     """One row as the `features` of a feature record, and those of its maps that have a value."""
-    named = b""
-    if row.endswith(MARK.to_bytes(4, "little")):
-        size = int.from_bytes(row[-TRAILER_BYTES:-4], "little")
-        row, named = row[: -TRAILER_BYTES - size], row[-TRAILER_BYTES - size : -TRAILER_BYTES]
-    return {"features": np.frombuffer(row, np.float32).tolist(), **learners.unpack(named)}
+    features, named = split(row)
+    return {"features": np.frombuffer(features, np.float32).tolist(), **learners.unpack(named)}
 
 
 def folded(event: dict[str, Any]) -> dict[str, Any]:

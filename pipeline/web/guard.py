@@ -1,6 +1,8 @@
 """Who may use a page: the token, and the refusal of requests that other sites make."""
 
 import hmac
+from collections.abc import Awaitable, Callable
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -29,11 +31,16 @@ class Guard:
         self._cookie = hmac.new(token.encode(), b"weakstream session", "sha256").hexdigest()
 
     def protect(self, app: web.Application) -> None:
-        app.middlewares.append(self._check)
+        @web.middleware
+        async def middleware(request: web.Request, handler: Handler) -> web.StreamResponse:
+            return await self.check(request, handler)
+
+        app.middlewares.append(middleware)
         app.on_response_prepare.append(_add_headers)
 
-    @web.middleware
-    async def _check(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def check[R: web.BaseRequest](
+        self, request: R, handler: Callable[[R], Awaitable[web.StreamResponse]]
+    ) -> web.StreamResponse:
         is_write = request.method not in ("GET", "HEAD")
         if is_write and _is_cross_site(request):
             raise web.HTTPForbidden(text="Another site's page may not post here.")
@@ -41,7 +48,7 @@ class Guard:
             return await handler(request)
         if not self._token:
             # Another site can point its own name at 127.0.0.1, but cannot hide that name.
-            if not is_loopback(_host(request)):
+            if not _is_local(request.host):
                 raise web.HTTPForbidden(text="Use localhost, or set web.token for other names.")
         elif is_write and request.path == "/":
             return self._sign_in(str((await request.post()).get("token", "")).strip())
@@ -49,7 +56,7 @@ class Guard:
             return _sign_in_page("") if request.path == "/" else _unauthorized()
         return await handler(request)
 
-    def _knows(self, request: web.Request) -> bool:
+    def _knows(self, request: web.BaseRequest) -> bool:
         bearer, cookie = request.headers.get("Authorization", ""), request.cookies.get(COOKIE, "")
         return _same(bearer, f"Bearer {self._token}") or _same(cookie, self._cookie)
 
@@ -61,7 +68,7 @@ class Guard:
         return response
 
 
-def _is_cross_site(request: web.Request) -> bool:
+def _is_cross_site(request: web.BaseRequest) -> bool:
     """Browsers send at least one of these headers with a POST; other clients send neither."""
     if site := request.headers.get("Sec-Fetch-Site"):
         return site != "same-origin"
@@ -69,11 +76,12 @@ def _is_cross_site(request: web.Request) -> bool:
     return origin is not None and origin.partition("://")[2] != request.host
 
 
-def _host(request: web.Request) -> str:
+@lru_cache(maxsize=64)
+def _is_local(host: str) -> bool:
     try:
-        return urlsplit(f"//{request.host}").hostname or ""
+        return is_loopback(urlsplit(f"//{host}").hostname or "")
     except ValueError:
-        return ""
+        return False
 
 
 def _same(given: str, secret: str) -> bool:

@@ -3,7 +3,7 @@
 import asyncio
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,43 +19,47 @@ SHARED = Path(__file__).with_name("static")
 MAX_REQUEST_BYTES = 64 * 1024
 
 
-def guarded(settings: Web, most_bytes: int = MAX_REQUEST_BYTES) -> web.Application:
-    app = web.Application(client_max_size=most_bytes)
-    Guard(settings.secret()).protect(app)
-    return app
-
-
 def application(settings: Web, static: Path) -> web.Application:
     """A guarded site whose page is the folder's `index.html`."""
 
     async def page(request: web.Request) -> web.FileResponse:
         return web.FileResponse(static / "index.html")
 
-    app = guarded(settings)
+    app = web.Application(client_max_size=MAX_REQUEST_BYTES)
+    Guard(settings.secret()).protect(app)
     app.add_routes([web.get("/", page), web.static("/static", static)])
     app.router.add_static("/shared", SHARED)
     return app
 
 
-def json_response(value: Any, status: int = 200) -> web.Response:
+def json_response(
+    value: Any, status: int = 200, headers: Mapping[str, str] | None = None
+) -> web.Response:
     body = to_json(value, inf_nan_mode="null")
-    return web.Response(body=body, status=status, content_type="application/json")
+    return web.Response(body=body, status=status, headers=headers, content_type="application/json")
 
 
 @contextmanager
-def serving(app: web.Application, listener: socket.socket) -> Iterator[str]:
-    """Yields the site's address."""
+def serving(
+    app: web.Application | Callable[[], web.Server], listener: socket.socket
+) -> Iterator[str]:
+    """Yields the site's address. `app` may be a function that makes a server with no router."""
     loop = asyncio.new_event_loop()
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
 
-    async def start() -> None:
+    async def start() -> web.BaseRunner:
+        runner: web.BaseRunner = (
+            web.AppRunner(app, access_log=None, shutdown_timeout=2)
+            if isinstance(app, web.Application)
+            else web.ServerRunner(app(), shutdown_timeout=2)
+        )
         await runner.setup()
         await web.SockSite(runner, listener).start()
+        return runner
 
     thread = threading.Thread(target=loop.run_forever, name="web", daemon=True)
     thread.start()
+    runner = asyncio.run_coroutine_threadsafe(start(), loop).result()
     try:
-        asyncio.run_coroutine_threadsafe(start(), loop).result()
         yield url_of(listener)
     finally:
         asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()

@@ -18,6 +18,7 @@ from tests.docs.pages import BENCHMARKS
 SMALL = {
     "accuracy": "{} --seeds 1 --table " + " --table ".join((*PARSNET_TABLES, "privacy_cost")),
     "asking": "{} --seeds 1 --stream orders --stream sea",
+    "changes": "{}",
     "commands": "{} --size 0.001 --only 'evaluate CSV'",
     "evaluate_speed": "{} --rows 500 --learner parsnet",
     "events": "{} --share 0.2",
@@ -26,6 +27,7 @@ SMALL = {
     "mpart_accuracy": "{} --seeds 1 --steps 10",
     "privacy_cost": "{}",
     "query_gain": "{} --seeds 1",
+    "serve_speed": "--requests 20",
     "web_speed": "{} --queries 20 --presses 3 --models 2 --seconds 2",
     "worker": "--size 0.001 --runs 1 --only 'two workers|classes' {}",
 }

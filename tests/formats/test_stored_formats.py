@@ -12,10 +12,10 @@ from learners.encoder import open_encoder
 from pipeline.errors import Refusal
 from pipeline.runtime.relay import Entry
 from pipeline.runtime.tasks import read_progress
-from pipeline.stages import packing
+from pipeline.stages import controls, packing
 from pipeline.stages.batch import Batch
 from pipeline.stages.learn.open_queries import Query
-from tests.formats import unsettled
+from tests.formats import operated, unsettled
 from tests.formats.story import PROBES, Story, features, named
 from tests.support.stages import Rig, event, label
 
@@ -174,6 +174,39 @@ def test_open_windows_answers_and_an_allowance_carry_on(archive):
     assert (counts["answers_corrected"], counts["queries_opening"]) == (1, 30)
     assert [int(x) for _, _, y, (x,) in rig.joined if y == "fraud"] == [3, 4]
     assert rig.counts["events_silent"] == 38
+
+
+@pytest.mark.parametrize("archive", ["operated-5.zip"], indirect=True)
+def test_snapshots_challengers_and_controls_carry_on(archive):
+    line = operated.line()
+    for name, host in zip(("join", "learn"), line.hosts, strict=True):
+        host.topic, host.generation = under(archive, f"{name}/"), 1
+    line.crash()
+    line.sent, line.controls = 600, len(operated.CONTROLS)
+    line.run(200, stream="s")
+    assert line.accuracy(["good", "faulty", "faulty"]) > 0.97 and line.learned("s") == 150
+    assert line.control("promote") == line.control("rollback", name="first") == 1
+    assert line.run(200, stream="s") > 0.97
+
+    model = learners.loads(archive.read("model"))
+    assert (model.ignored_, model.predict([[0, 0, 5, 99]]).tolist()) == (["d"], ["faulty"])
+    assert controls.control_in(Batch.from_bytes(archive.read("piece")).header).action == "pause"
+    entries = map(controls.read, archive.read("control").splitlines())
+    assert [entry.action for entry in entries][-3:] == ["pause", "start", "receipt"]
+
+
+@pytest.mark.parametrize("archive", ["version-5.zip"], indirect=True)
+def test_an_earlier_releases_event_can_be_forgotten_while_it_is_in_the_window(archive):
+    story = recovered(archive, "parsnet")
+    join, learn = (task.stage for task in story.tasks.values())
+
+    def kept():
+        return np.isfinite(learn.models.peek("s").active.model._engine.recent_rows()).all(1).sum()
+
+    before, control = kept(), json.dumps({"action": "forget", "ids": ["4485"]})
+    [(_, piece)] = join.process(Batch({"control": control, "offset": 0})).samples
+    learn.process(Batch.from_bytes(piece.to_bytes()))
+    assert kept() == before - 1
 
 
 def test_an_encoder_file_opens(archive, tmp_path):

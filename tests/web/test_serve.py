@@ -8,6 +8,9 @@ import httpx
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydantic_core import to_json
 
 import learners
 from learners import MPART, ParsNet
@@ -15,6 +18,8 @@ from pipeline.kafka.clients import Raw
 from pipeline.settings import Settings
 from pipeline.web.address import listen
 from pipeline.web.serve import sources
+from pipeline.web.serve.reading import shapes
+from pipeline.web.serve.scorer import Scorer
 from pipeline.web.serve.server import Server
 from pipeline.web.site import serving
 from tests.support.learners import orders
@@ -94,6 +99,40 @@ def test_it_agrees_with_the_pipeline_bit_for_bit(trained, serve, rules):
     names = "label", "confidence", "probabilities", "model_version"
     for ours, theirs in zip(served, rig.out["predictions"], strict=True):
         assert [ours[name] for name in names] == [theirs[name] for name in names]
+
+
+CELLS = st.one_of(
+    st.sampled_from([None, True, "", " a", "a b", "é", "7", "NA", "2026-01-05T10:00:00Z", [], {}]),
+    st.sampled_from(
+        ["2026-01-05T24:00:00", "2026-02-30T10:00:00", "2026-01-05T10:00:00.250-03:30"]
+    ),
+    st.sampled_from([1_700_000_000, 1_700_000_000_000, 2**70, 2**20 + 0.5, [1, 2.5], [1, None]]),
+    st.integers(-9, 9),
+    st.floats(allow_nan=False, allow_infinity=False),
+    st.text(max_size=3),
+)
+MAPS = st.dictionaries(st.sampled_from("ab"), CELLS)
+KINDS = {"category": {}, "text": {}, "time": {}, "number": {}, "vector": {"width": 2}, "tags": {}}
+EVERY_KIND = [{"name": name, "kind": name, **more} for name, more in KINDS.items()]
+
+
+@settings(max_examples=400)
+@given(
+    st.dictionaries(st.sampled_from([*KINDS, "stream", "other"]), CELLS, max_size=2)
+    | st.fixed_dictionaries({"features": CELLS | st.just([0.1, 3])}, optional={"stream": CELLS})
+    | st.dictionaries(st.sampled_from(list(learners.FIELDS)), MAPS, max_size=2),
+    st.sampled_from([{}, {"learn_unlisted": True}, None]),
+)
+def test_the_shortcut_packs_what_the_readers_would(event, more):
+    mapping = (
+        more is not None and {"format": "json", "stream": "stream", "columns": EVERY_KIND} | more
+    )
+    shape = shapes(Settings.of(mapping={"features": mapping or None}), None)(event)
+    score, raw = Scorer(lambda event: shape, None, None), Raw(0, 0, 0, None, to_json(event), ())
+    [(_, _, quickly)] = score.rows([raw])
+    shape.shortcut = None
+    [(_, _, slowly)] = score.rows([raw])
+    assert quickly == slowly
 
 
 def test_it_explains_on_request(trained, serve):

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from learners.features.cells import as_categories, spelled
+from learners.features.cells import as_categories, is_tidy, spelled
 from learners.features.column import Column
 from learners.features.sample import Sample
 from learners.kernels.arrays import Array
@@ -34,6 +34,10 @@ class Category(Column):
     @property
     def field(self) -> str | None:
         return None if self.values else "categories"
+
+    def plain(self, value: Any) -> Any:
+        text = str(value) if type(value) is int else value
+        return text if is_tidy(text) and text.isascii() and not self.values else None
 
     def entries(self, cells: pa.Array) -> pa.Array:
         if pa.types.is_dictionary(cells.type):

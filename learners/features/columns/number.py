@@ -1,7 +1,7 @@
 """A number or a flag, or text that spells one."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import pyarrow as pa
 
@@ -20,6 +20,9 @@ class Number(Column):
     @property
     def features(self) -> list[str]:
         return [self.name]
+
+    def plain(self, value: Any) -> Any:
+        return [value] if type(value) in (float, int, bool) else None
 
     def numbers(self, cells: pa.Array) -> Array:
         return as_numbers(cells)[:, None]

@@ -1,12 +1,12 @@
 """Free text. It differs from a category in that a text model embeds it."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from learners.features.cells import as_text, matches, share, spelled
+from learners.features.cells import as_text, is_tidy, matches, share, spelled
 from learners.features.column import Column
 from learners.features.sample import Sample
 from learners.features.values import TEXT_WORDS
@@ -31,6 +31,9 @@ class Text(Column):
     @property
     def field(self) -> str:
         return "texts"
+
+    def plain(self, value: Any) -> Any:
+        return value if is_tidy(value) and len(value) <= MAX_CHARACTERS else None
 
     def entries(self, cells: pa.Array) -> pa.Array:
         return pc.utf8_slice_codeunits(as_text(spelled(cells)), 0, MAX_CHARACTERS)

@@ -1,8 +1,10 @@
 """A date, a moment or a time of day."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Self
+from datetime import datetime
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +22,7 @@ from learners.features.dates import (
     written_times,
 )
 from learners.features.sample import NEARLY_ALL, Sample
+from learners.features.values import milliseconds
 
 TIME_NAME = re.compile(
     r"(?i:(^|[\W_])(date|datetime|time|timestamp|ts|epoch|created|updated)($|[\W_])|_at$|_on$)"
@@ -42,6 +45,9 @@ READINGS = {
 }
 NO_TIME = "0000-00-00"  # as MySQL writes it
 VERSION = r"^(\d\.\d+|\d+\.\d)\.\d\d$"  # 1.2.10 is no date, though 01.02.10 may be
+PLAIN_TIME = re.compile(
+    r"2\d{3}-\d\d-\d\dT[0-2]\d:\d\d:\d\d(\.\d{3})?(Z|[+-][01]\d:[0-5]\d)?", re.ASCII
+)
 UNCLEAR = "dates that do not show whether the day or the month is first: write them as 2024-01-31"
 
 
@@ -67,6 +73,14 @@ class Time(Column):
     @property
     def field(self) -> str:
         return "times"
+
+    def plain(self, value: Any) -> Any:
+        if type(value) is int:
+            return value if self.unit in (None, "ms") and 10**11 <= value < 10**14 else None
+        if type(value) is str and PLAIN_TIME.fullmatch(value):
+            with suppress(ValueError):
+                return milliseconds(datetime.fromisoformat(value))
+        return None
 
     def entries(self, cells: pa.Array) -> pa.Array:
         if pa.types.is_dictionary(cells.type):

@@ -1,7 +1,7 @@
 """A list of numbers in every cell, all of one length."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -50,6 +50,10 @@ class Vector(Column):
     @property
     def features(self) -> list[str]:
         return [f"{self.name}[{i}]" for i in range(self.width)]
+
+    def plain(self, value: Any) -> Any:
+        fits = type(value) is list and len(value) == self.width
+        return value if fits and {float, int}.issuperset(map(type, value)) else None
 
     def numbers(self, cells: pa.Array) -> Array:
         if is_text(cells.type):

@@ -11,6 +11,7 @@ from pipeline.stages import initial_model
 from pipeline.stages.learn import thresholds
 from pipeline.stages.learn.predictions import may_stand_alone
 from pipeline.stages.learn.thresholds import NONE
+from pipeline.web.serve.reading import Shape
 
 type Prediction = dict[str, Any]
 
@@ -21,12 +22,15 @@ class Served:
     settings: Settings
     snapshot: str | None = None
     thresholds: dict[str, list[float]] = field(default_factory=dict)
-    _alignments: dict[int, Alignment | None] = field(default_factory=dict)
+    _alignments: dict[Shape, Alignment | None] = field(default_factory=dict)
 
-    def predict(self, rows: Packed, names: list[str] | None, explain: int) -> list[Prediction]:
-        """`names` are those of the rows' features, and `explain` is how many columns to name."""
-        count, classes, rules = len(rows.X), self.active.classes, self.settings.predictions.rules
-        rows, ops = self._aligned(rows, names), np.full(count, Op.PREDICT, np.uint8)
+    def __post_init__(self) -> None:
+        self._rules = self.settings.predictions.rules
+
+    def predict(self, rows: Packed, shape: Shape, explain: int) -> list[Prediction]:
+        """`explain` is how many columns to name."""
+        count, classes, rules = len(rows.X), self.active.classes, self._rules
+        rows, ops = self._aligned(rows, shape), np.full(count, Op.PREDICT, np.uint8)
         proba = self.active.step(rows, ops, [], np.zeros(count, int), verbatim=True).proba
         chosen = thresholds.as_they_stand(rules, self.thresholds, classes, proba)
         if len(classes) == 1 and not may_stand_alone(classes[0], self.settings):
@@ -48,10 +52,9 @@ class Served:
                 prediction["explanation"] = [{"column": c, "effect": e} for c, e in effects.items()]
         return predictions
 
-    def _aligned(self, rows: Packed, names: list[str] | None) -> Packed:
-        """A reader's names are one list for as long as it lives."""
-        if names is not None and len(names) != rows.X.shape[1]:
-            raise ValueError(f"it has {rows.X.shape[1]} features, not {len(names)}")
-        if id(names) not in self._alignments:
-            self._alignments[id(names)] = initial_model.alignment(self.active.model, names)
-        return align(rows) if (align := self._alignments[id(names)]) else rows
+    def _aligned(self, rows: Packed, shape: Shape) -> Packed:
+        if shape.names is not None and len(shape.names) != rows.X.shape[1]:
+            raise ValueError(f"it has {rows.X.shape[1]} features, not {len(shape.names)}")
+        if shape not in self._alignments:
+            self._alignments[shape] = initial_model.alignment(self.active.model, shape.names)
+        return align(rows) if (align := self._alignments[shape]) else rows

@@ -1,6 +1,7 @@
 """`POST /predict`. Requests that come together are predicted together, and none waits for more."""
 
 import asyncio
+from functools import partial
 
 from aiohttp import web
 from pydantic_core import from_json, to_json
@@ -9,8 +10,9 @@ from pipeline.clock import now_ms
 from pipeline.kafka.clients import Raw
 from pipeline.limits import MAX_RECORD_BYTES
 from pipeline.settings import Settings
+from pipeline.web.guard import Guard
 from pipeline.web.serve.scorer import Outcome, Scorer
-from pipeline.web.site import guarded, json_response
+from pipeline.web.site import json_response
 
 MOST_EVENTS, MOST_EXPLAINED = 10_000, 20  # in one request
 MOST_COLUMNS = 1000  # of one explanation
@@ -23,11 +25,22 @@ class Server:
         self._needs_headers = (
             any(p.startswith("$header") for p in mapping.places) if mapping else False
         )
-        self.app = guarded(settings.web, MAX_RECORD_BYTES)
-        probes = (web.get(path, _alive) for path in ("/healthz", "/readyz"))
-        self.app.add_routes([web.post("/predict", self._predict), *probes])
+        self._guard = Guard(settings.web.secret())
 
-    async def _predict(self, request: web.Request) -> web.Response:
+    def app(self) -> web.Server:
+        """With one route it needs no router, which would take a sixth of a request's time."""
+        loop = asyncio.get_running_loop()
+        requests = partial(web.BaseRequest, loop=loop, client_max_size=MAX_RECORD_BYTES)
+        guarded = partial(self._guard.check, handler=self._route)
+        return web.Server(guarded, request_factory=requests, access_log=None)
+
+    async def _route(self, request: web.BaseRequest) -> web.Response:
+        if request.path in ("/healthz", "/readyz"):
+            return web.Response(text="running\n")
+        if (request.method, request.path) != ("POST", "/predict"):
+            return _reply({"error": "the one route is POST /predict"}, 404)
+        if request.headers.get("Expect", "").lower() == "100-continue":  # as curl does
+            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         body = await request.read()
         is_list = body.lstrip()[:1] == b"["
         try:
@@ -36,16 +49,16 @@ class Server:
                 request, body, is_list, MOST_EXPLAINED if explain else MOST_EVENTS
             )
         except ValueError as error:
-            return json_response({"error": str(error)}, 400)
+            return _reply({"error": str(error)}, 400)
         outcomes = (
             self._score(events, explain) if is_list or explain else [await self._join(*events)]
         )
         for index, outcome in enumerate(outcomes):
             if isinstance(outcome, str):
-                return json_response({"error": f"event {index}: " * is_list + outcome}, 400)
-        return json_response(outcomes if is_list else outcomes[0])
+                return _reply({"error": f"event {index}: " * is_list + outcome}, 400)
+        return _reply(outcomes if is_list else outcomes[0])
 
-    def _events(self, request: web.Request, body: bytes, is_list: bool, most: int) -> list[Raw]:
+    def _events(self, request: web.BaseRequest, body: bytes, is_list: bool, most: int) -> list[Raw]:
         """Each as if it were a record that Kafka has just taken."""
         try:
             values = from_json(body) if is_list else [body]
@@ -81,12 +94,12 @@ class Server:
                 future.set_result(outcome)
 
 
-def _explain(request: web.Request) -> int:
+def _explain(request: web.BaseRequest) -> int:
     count = (request.query.get("explain", "0") or "3") if request.query_string else "0"
     if not (count.isdecimal() and len(count) < 9 and int(count) <= MOST_COLUMNS):
         raise ValueError(f"explain is how many columns to name, up to {MOST_COLUMNS:,}")
     return int(count)
 
 
-async def _alive(request: web.Request) -> web.Response:
-    return web.Response(text="running\n")
+def _reply(value: object, status: int = 200) -> web.Response:
+    return json_response(value, status, {"X-Content-Type-Options": "nosniff"})
