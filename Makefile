@@ -25,6 +25,8 @@ test-bounds: .venv/.dev
 
 soak: .venv/.dev .venv/.kernels
 	$(BIN)/python -m tests.faults.harness --faults 200 --events 2000000
+	$(BIN)/pytest tests/estate/real_debezium.py
+	.ci/image
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

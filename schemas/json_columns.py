@@ -12,10 +12,10 @@ import pyarrow as pa
 def column(field: pa.Field, objects: list[dict[str, Any]]) -> pa.Array:
     """Raises ValueError if any value is unfit."""
     name = field.name
-    values = [found.get(name) for found in objects]
+    values: list[Any] = [found.get(name) for found in objects]
     kinds = set(map(type, values))
-    if field.type == pa.string() and int in kinds:  # as ids and labels often are
-        values = [str(value) if type(value) is int else value for value in values]
+    if field.type == pa.string() and kinds & {int, float}:  # as ids and labels often are
+        values = [str(int(v)) if type(v) in (int, float) and v % 1 == 0 else v for v in values]
     elif name == "features" and NoneType in kinds:
         values = [[] if value is None else value for value in values]
     elif pa.types.is_map(field.type) and not kinds <= {dict, NoneType}:

@@ -1,12 +1,14 @@
 import os
 import shutil
 import sys
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from tests.support.apicurio import Apicurio
 from tests.support.broker import Broker, why_no_kafka
 from tests.support.command import Weakstream
 from tests.support.deployment import Deployment
@@ -55,6 +57,20 @@ def kafka(needs, tmp_path_factory):
     needs("kafka")
     with Broker(tmp_path_factory.mktemp("kafka"), ["log.cleaner.backoff.ms=500"]) as broker:
         yield broker
+
+
+@pytest.fixture(scope="session")
+def apicurio(needs, tmp_path_factory):
+    needs("kafka", "mvn")
+    with closing(Apicurio(tmp_path_factory.mktemp("apicurio"))) as server:
+        yield server
+
+
+@pytest.fixture
+def registry(apicurio):
+    """A real Schema Registry, with no subjects."""
+    apicurio.clear()
+    return apicurio
 
 
 @pytest.fixture

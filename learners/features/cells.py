@@ -91,6 +91,20 @@ def spelled(cells: pa.Array) -> pa.Array:
     return _cast_to_text(cells)
 
 
+def as_codes(cells: pa.Array) -> pa.Array:
+    """As `spelled`, but a whole float of any size is its integer twin, and NaN is missing.
+
+    >>> as_codes(pa.array([12345678901234.0, 0.5, float("nan")])).to_pylist()
+    ['12345678901234', '0.5', None]
+    """
+    if not pa.types.is_floating(cells.type):
+        return spelled(cells)
+    floats = cells.cast(pa.float64())
+    whole = pc.and_(pc.equal(pc.floor(floats), floats), pc.less(pc.abs(floats), 2.0**63))
+    text = pc.if_else(whole, spelled(floats.cast(pa.int64(), safe=False)), spelled(floats))
+    return pc.if_else(pc.is_nan(floats), None, text)
+
+
 def as_text(cells: pa.Array) -> pa.Array:
     """Trimmed text; null where nothing is left."""
     text = pc.utf8_trim_whitespace(_cast_to_text(cells))
@@ -143,6 +157,8 @@ def try_numbers(cells: pa.Array) -> pa.Array | None:
 def number_text(cells: pa.Array) -> pa.Array:
     """Trimmed text, with null for what is missing, and 0 and 1 for false and true."""
     text = without_missing(as_text(cells))
+    if pc.match_substring(text, "\N{MINUS SIGN}").true_count:
+        text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
     truth = pc.index_in(pc.utf8_lower(text), pa.array(TRUTH))
     return pc.coalesce(truth.cast(pa.string()), text) if truth.null_count < len(text) else text
 

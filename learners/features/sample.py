@@ -21,9 +21,10 @@ FEW_MISTAKES, SCALE_STEPS = 3, 20
 # The first sort of name says that a column numbers the rows; the second may be a customer's.
 OWN_ID = re.compile(
     r"(?i)^((event|row|record|request|message|transaction|order|sample|case|ticket)?[\W_]?"
-    r"(id|uuid|guid)|index|key|row([ _]?num(ber)?)?|n[or]\.?|#|unnamed: 0|__index_level_0__"
-    r"|column \d+)$"
+    r"(id|uuid|guid)|index|key|row([ _]?num(ber)?)?|n[or]\.?|#|column \d+)$"
 )
+# What pandas leaves of an index. Its numbers repeat once frames have been joined.
+INDEX = re.compile(r"(?i)^(level_0|unnamed: 0(\.\d+)*|__index_level_\d__)$")
 ANY_ID = re.compile(r"[a-z]I[dD]$|(?i:[\W_](id|uuid|guid)$)")
 
 # Wider than what is read: a column of prices or percentages is refused, not taken for text.
@@ -81,7 +82,7 @@ class Sample:
             if share(matches(self.written, LIST)) >= NEARLY_ALL:
                 return "lists"
             return "ids" if self._never_repeats() else "text"
-        if self._never_repeats() and are_whole(values):
+        if (INDEX.match(self.name) or self._never_repeats()) and are_whole(values):
             return "ids"
         return "codes" if self._is_coded or self._are_codes() else "numbers"
 
@@ -91,10 +92,19 @@ class Sample:
 
     def _never_repeats(self) -> bool:
         """Whether it is named like an id, and each row has its own."""
-        own = OWN_ID.match(self.name)
+        own = OWN_ID.match(self.name) or INDEX.match(self.name)
         if not own and (self.few or not ANY_ID.search(self.name)):
             return False
+        if cells.NO_NAME.fullmatch(self.name) and not self._may_be_unnamed_ids():
+            return False
         return len(self.values.unique()) > (0.9 if own else 0.99) * len(self.values)
+
+    def _may_be_unnamed_ids(self) -> bool:
+        """Sentences and dates are not, and numbers only if they come first or are in order."""
+        if (numbers := cells.try_numbers(self.values)) is None:
+            return share(matches(self.written, r"\s|^\d{1,4}[-/.]\d\d?[-/.]\d")) < 0.5
+        steps = np.diff(np.asarray(numbers))
+        return self.name == "column 1" or bool((steps > 0).all() or (steps < 0).all())
 
     def _are_codes(self) -> bool:
         """Whole numbers that a double would change: with leading zeros, or too many digits."""

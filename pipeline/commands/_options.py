@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 type Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+TABLE = click.Path(exists=True, path_type=Path)  # or a folder of Parquet files
 NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 LEARNERS = f"One of {', '.join(KINDS)}."
 POSITIVE = click.FloatRange(1e-3, 1e12)
@@ -139,11 +140,14 @@ def check_output(out: Path, table: Path) -> None:
         raise Refusal(f"--out {out} would overwrite the table")
 
 
-READING = ("ignore", "categories", "classes", "decimal", "encoding")
+SPELLING = ("classes", "dates", "decimal", "encoding", "header")
+READING = ("ignore", "categories", *SPELLING)
 reading = together(
     several("--ignore", "ignore", "COLUMN,...", "Leave these columns out."),
     several("--category", "categories", "COLUMN,...", "Treat these columns as categories."),
     several("--class", "classes", "CLASS,...", "Classes that look blank, such as NA."),
+    several("--date", "dates", "COLUMN,...", "These hold a spreadsheet's day numbers."),
+    click.option("--header/--no-header", default=None, help="Whether the first row has names."),
     click.option("--decimal", type=click.Choice(".,"), help="The decimal mark, if it is unclear."),
     click.option("--encoding", default="utf-8", show_default=True, help="Of a CSV file."),
 )

@@ -10,7 +10,7 @@ DEFAULT_EVENTS = 50_000
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("--data", type=options.EXISTING_FILE, help="A table to stream, not the made-up one.")
+@click.option("--data", type=options.TABLE, help="A table to stream, not the made-up one.")
 @click.option("--target", help="The table's class column.")
 @click.option("--learner", default="parsnet", help=options.LEARNERS)
 @click.option("--events", type=click.IntRange(min=1), help="Stop after this many.")

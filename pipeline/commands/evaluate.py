@@ -9,8 +9,8 @@ COUNT = click.IntRange(1)
 
 
 @click.command()
-@click.argument("file", type=options.EXISTING_FILE)
-@click.option("--target", required=True, metavar="COLUMN", help="The column of classes.")
+@click.argument("file", type=options.TABLE)
+@click.option("--target", required=True, metavar="COLUMN", help="The classes' column, or last.")
 @options.labelled
 @click.option("--delay", default="0", metavar="N[..M]", help="Labels come this many rows late.")
 @click.option("--delay-column", metavar="COLUMN", help="Each label's own delay, in rows.")
@@ -58,7 +58,7 @@ def command(file: Path, target: str, **given: Any) -> None:
     if (hold_out := given["hold_out"]) and hold_out.isdecimal():
         hold_out = int(hold_out) or None
     elif hold_out:
-        alike = {name: reading[name] for name in ("classes", "decimal", "encoding")}
+        alike = {name: reading[name] for name in options.SPELLING}
         hold_out = open_table(hold_out, target, like=table, **alike)
     simulation = Simulation(table, labelling, annotating, given["rows"], given["shuffle"], hold_out)
     findings = summary.as_figures(table.layout) | {"leaks": simulation.leaks()}

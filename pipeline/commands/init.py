@@ -7,12 +7,12 @@ from pipeline.commands._options import EXISTING_FILE
 
 @click.command()
 @click.option("--bootstrap", metavar="HOST:PORT", help="A broker.  [default: 127.0.0.1:9092]")
-@click.option("--features", metavar="TOPIC", help="The events' topic.  [default: features]")
-@click.option("--labels", metavar="TOPIC", help="The labels' topic.  [default: labels]")
+@click.option("--features", metavar="TOPIC,...", help="The events' topics.  [default: features]")
+@click.option("--labels", metavar="TOPIC,...", help="The labels' topics.  [default: labels]")
 @click.option("--no-labels", is_flag=True, help="There is none: learn from annotators alone.")
 @click.option("--registry", metavar="URL", help="The Schema Registry, if the records need one.")
-@click.option("--features-schema", type=EXISTING_FILE, help="An .avsc file, for bare Avro.")
-@click.option("--labels-schema", type=EXISTING_FILE, help="An .avsc file, for bare Avro.")
+@click.option("--features-schema", type=EXISTING_FILE, help="An .avsc or .proto file.")
+@click.option("--labels-schema", type=EXISTING_FILE, help="An .avsc or .proto file.")
 @click.option("--name", help="The pipeline's name.  [default: weakstream]")
 @click.option("--config", type=EXISTING_FILE, help="Settings that say how to reach the cluster.")
 @click.option(
@@ -47,7 +47,7 @@ def command(
     if output != "-" and Path(output).exists() and not force:
         raise click.ClickException(f"{output} exists; give another --output, or --force")
 
-    from pipeline.settings import Settings
+    from pipeline.settings import Settings, kind_of
 
     settings = Settings.load(config).changed(
         name=name,
@@ -62,8 +62,9 @@ def command(
     schemas = {"features": features_schema, "labels": labels_schema}
     settings, samples = sample_inputs(settings.without_labels() if no_labels else settings)
     for role in (role for role, sample in samples.items() if not sample):
-        if role == "features" or settings.has_labels:
-            click.echo(f"The topic {settings.topic(role)} has no records; see --{role}.", err=True)
+        if role != "labels" or settings.has_labels:
+            empty = f"The topic {settings.topic(role)} has no records"
+            click.echo(f"{empty}; see --{kind_of(role)}.", err=True)
         else:
             click.echo("With no --labels, the pipeline learns from annotators alone.", err=True)
     text = (draft := Draft(settings, samples, schemas)).text()

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 from pathlib import Path
 
 import click
@@ -62,14 +63,19 @@ def import_(
     as_json: bool,
 ) -> None:
     """Send the answers in FILE, an exported file that has been filled in."""
+    from pipeline.console import printable
     from pipeline.kafka.outbox import Outbox
     from pipeline.settings import Settings
     from pipeline.web.desk.board import open_queries
     from pipeline.web.desk.importing import answers, read_csv, read_tasks
 
+    def report(what: str) -> None:
+        click.echo(printable(f"{file}: {what}"), err=True)
+
     settings, now = Settings.load(config), now_ms()
     try:
-        rows = list((read_csv if _is_csv(file, form) else read_tasks)(file, encoding))
+        read = read_csv if _is_csv(file, form) else partial(read_tasks, report=report)
+        rows = list(read(file, encoding))
         board, limit = open_queries(settings, now), settings.learner.max_classes
         records, closed = answers(rows, board, limit, annotator, now)
     except (ValueError, LookupError) as error:

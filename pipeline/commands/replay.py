@@ -83,13 +83,16 @@ def _publish(
     recording: Recording, config: Path | None, speed: str, keep_timestamps: bool, **_: Any
 ) -> dict[str, int]:
     from pipeline.kafka.sender import send
+    from pipeline.recording.timeline import own_roles
     from pipeline.sending.recording import recorded
-    from pipeline.settings import INPUTS, Settings
+    from pipeline.settings import Settings, kind_of
 
     settings = Settings.load(config)
     if (form := recording.settings.topics.format) != settings.topics.format:
         raise Refusal(f"the recording is in {form}, but topics.format is another; change it")
     multiple = None if speed == "max" else options.POSITIVE(speed)
-    roles = [role for role in INPUTS if recording.count(role)]
+    roles = own_roles(recording)
+    if lacking := [role for role in roles if role not in settings.roles()]:
+        raise Refusal(f"the recording has more topics than topics.{kind_of(lacking[0])}; list more")
     parcels = recorded(recording, settings, multiple, keep_timestamps)
     return send(settings, roles, parcels, recording.count(*roles[:1]))

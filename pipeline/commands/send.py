@@ -14,9 +14,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument(
-    "file", type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
-)
+@click.argument("file", type=click.Path(exists=True, allow_dash=True, path_type=Path))
 @options.config_option
 @click.option("--target", metavar="COLUMN", help="Send this column as labels.")
 @options.labelled

@@ -9,7 +9,7 @@ from pipeline.errors import Refusal
 
 
 @click.command()
-@click.argument("file", type=options.EXISTING_FILE)
+@click.argument("file", type=options.TABLE)
 @click.option("--target", required=True, metavar="COLUMN", help="The column of classes.")
 @click.option("--out", type=options.NEW_FILE, required=True, help="The model file to write.")
 @options.config_option

@@ -77,7 +77,7 @@ def replace(settings: Settings) -> None:
 
 
 def _topics(settings: Settings) -> dict[str, str]:
-    return {role: settings.topic(role) for role in (*INPUTS, *OUTPUTS)}
+    return {role: ",".join(settings.topics_of(role)) for role in (*INPUTS, *OUTPUTS)}
 
 
 def _claim(settings: Settings) -> dict[str, bytes | None]:
@@ -91,7 +91,7 @@ def _read(settings: Settings) -> tuple[dict[str, dict[str, str]], set[str]]:
     held = clients.spans(settings, [(settings.topic("state"), INTAKE_STATE)])
     # Claims are in no transaction, so there is no cause to wait for one that a crash left open.
     for message in clients.read(settings, held, isolation="read_uncommitted"):
-        key, value = (message.key() or b"").decode(), message.value()
+        key, value = clients.key(message), message.value()
         if not key.startswith(PREFIX):
             sources.add(key.rpartition("/")[0])
         elif value is None:

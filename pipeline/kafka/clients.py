@@ -235,6 +235,10 @@ def consume(client: Consumer, most: int, wait: float) -> list[Message]:
     ]
 
 
+def key(message: Message) -> str:
+    return (message.key() or b"").decode()
+
+
 def position(message: Message) -> tuple[Partition, int]:
     topic, number, offset = message.topic(), message.partition(), message.offset()
     assert topic is not None and number is not None and offset is not None

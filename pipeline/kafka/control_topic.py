@@ -53,8 +53,9 @@ def with_origin(admin: AdminClient, settings: Settings) -> Settings:
 
 def fix_start(admin: AdminClient, settings: Settings) -> None:
     """Turns `[start]` into offsets once, so that no crash can move "latest". The first stands."""
-    at, features = settings.start.at, settings.topic("features")
-    wanted = [where for role in INPUTS for where in clients.partitions(admin, settings.topic(role))]
+    at, features = settings.start.at, settings.topics_of("features")
+    names = dict.fromkeys(map(settings.topic, settings.roles(*INPUTS)))
+    wanted = [where for name in names for where in clients.partitions(admin, name)]
     held = clients.spans(settings, wanted)
     if isinstance(at, str):
         offsets = {
@@ -62,7 +63,7 @@ def fix_start(admin: AdminClient, settings: Settings) -> None:
         }
     else:
         offsets = clients.offsets_at(settings, round(at.timestamp() * SECOND), held)
-    ends = {where: span.stop for where, span in held.items() if where[0] == features}
+    ends = {where: span.stop for where, span in held.items() if where[0] in features}
     history = {} if settings.start.publish_history else ends
     write(settings, Start(offsets=_by_name(offsets), history=_by_name(history)))
 

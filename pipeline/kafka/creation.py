@@ -9,7 +9,7 @@ from pipeline.errors import Refusal
 from pipeline.kafka import requirements, topics
 from pipeline.kafka.clients import TIMEOUT
 from pipeline.kafka.topics import FIRST_LEARN_STATE
-from pipeline.settings import ROLES, Settings
+from pipeline.settings import ROLES, Settings, kind_of
 
 BROKER_DEFAULT = -1
 NOT_ALLOWED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REQUEST)
@@ -18,7 +18,7 @@ NOT_ALLOWED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaErro
 def create(admin: AdminClient, settings: Settings, dry_run: bool = False) -> None:
     """Creates those that are missing, and refuses internal ones that would break a guarantee."""
     cluster = admin.list_topics(timeout=TIMEOUT)
-    missing = [role for role in ROLES if settings.topic(role) not in cluster.topics]
+    missing = [role for role in settings.roles() if settings.topic(role) not in cluster.topics]
     # Kafka places replicas on brokers that are down too, and refuses more than it has in all.
     least = requirements.least_replicas(settings, cluster)
     replicas = settings.kafka.replication or requirements.MOST_REPLICAS
@@ -34,7 +34,7 @@ def create(admin: AdminClient, settings: Settings, dry_run: bool = False) -> Non
                 )
             replicas -= 1
     deadline = time.monotonic() + TIMEOUT  # a new topic takes a moment to reach every broker
-    while not dry_run and len(topics.partition_counts(admin, settings)) < len(ROLES):
+    while not dry_run and len(topics.partition_counts(admin, settings)) < len(settings.roles()):
         if time.monotonic() > deadline:
             raise Refusal("Kafka does not list the topics that it has just created")
         time.sleep(0.1)
@@ -48,7 +48,7 @@ def _create(
     name, learners = settings.topic(role), settings.kafka.partitions
     counts = {"samples": learners, "state": FIRST_LEARN_STATE + learners}
     counts |= {"arrivals": 1, "control": 1}
-    for config in requirements.offers(settings, role, replicas):
+    for config in requirements.offers(settings, kind_of(role), replicas):
         topic = NewTopic(name, counts.get(role, BROKER_DEFAULT), replicas, config=config)
         made = admin.create_topics([topic], validate_only=dry_run, request_timeout=TIMEOUT)
         if not (failure := made[name].exception(2 * TIMEOUT)):

@@ -12,7 +12,7 @@ from confluent_kafka import Producer
 from pipeline.kafka.clients import TIMEOUT, Partition
 from pipeline.kafka.connection import QUIET
 from pipeline.kafka.group import Group
-from pipeline.settings import ROLES, Settings
+from pipeline.settings import Settings
 
 
 class EmbeddedGroup(Group):
@@ -23,7 +23,7 @@ class EmbeddedGroup(Group):
         [broker] = self._host.list_topics(timeout=TIMEOUT).brokers.values()
         kafka = type(settings.kafka)(bootstrap=f"{broker.host}:{broker.port}")
         super().__init__(replace(settings, kafka=kafka))
-        for role in ROLES:
+        for role in settings.roles():
             self._host.list_topics(settings.topic(role), TIMEOUT)  # asking creates it
 
     def topic_ids(self, roles: Collection[str] = ()) -> dict[str, str]:

@@ -27,8 +27,8 @@ class Group:
     def partition_counts(self) -> dict[str, int]:
         return topics.partition_counts(self.admin, self.settings)
 
-    def topic_ids(self, roles: Collection[str] = READ) -> dict[str, str]:
-        return topics.ids(self.admin, map(self.settings.topic, roles))
+    def topic_ids(self, roles: Collection[str] = ()) -> dict[str, str]:
+        return topics.ids(self.admin, map(self.settings.topic, roles or self.settings.roles(*READ)))
 
     def size_limits(self) -> dict[str, int]:
         """Of the output topics. The internal ones are known to take a full batch."""

@@ -14,7 +14,7 @@ from pipeline.kafka import clients, topics
 from pipeline.kafka.clients import TIMEOUT, Raw
 from pipeline.kafka.group import Group
 from pipeline.kafka.refusals import trying_to
-from pipeline.settings import INPUTS, INTERNAL, OUTPUTS, ROLES, Settings
+from pipeline.settings import INPUTS, INTERNAL, OUTPUTS, Settings, kind_of
 
 SAMPLED = 50_000
 MAX_SAMPLE_BYTES = 64 * 2**20
@@ -60,7 +60,7 @@ class Cluster:
 
     def sample_input(self, role: str) -> Sample:
         """Labels are few and late, so the newest of them reach back to events of every age."""
-        return self.sample(role, SAMPLED, spread=role == "features")
+        return self.sample(role, SAMPLED, spread=kind_of(role) == "features")
 
     def sample(self, role: str, count: int, spread: bool = False) -> Sample:
         """About `count` records: the newest, or stretches from the newest back to the oldest."""
@@ -99,8 +99,8 @@ class Cluster:
             yield f"Write on transactional ids that start with {name}-"
 
     def _missing_on_topics(self) -> Iterator[str]:
-        there = {self._settings.topic(role): role for role in ROLES if self.has(role)}
-        if there:
+        roles = {self._settings.topic(role): role for role in self._settings.roles()}
+        if there := {name: kind_of(role) for name, role in roles.items() if self.has(role)}:
             described = self._admin.describe_topics(
                 TopicCollection(list(there)), include_authorized_operations=True
             )
@@ -108,7 +108,7 @@ class Cluster:
                 allowed = described[name].result().authorized_operations
                 if lacking := [right for right in RIGHTS[role] if _lacks(allowed, right)]:
                     yield f"{' and '.join(lacking)} on the topic {name}"
-        if new := [NewTopic(self._settings.topic(r), 1, 1) for r in ROLES if not self.has(r)]:
+        if new := [NewTopic(name, 1, 1) for name in roles if name not in there]:
             tried = self._admin.create_topics(new, validate_only=True, request_timeout=TIMEOUT)
             for name, outcome in tried.items():
                 error = outcome.exception()

@@ -34,8 +34,8 @@ class Recorder:
     def inputs(self, extent: Extent) -> Tracks:
         """Features, labels and answers, up to the end offsets as they are now."""
         self._require("features")
-        counts = self._counts
-        tracks = [Track(role, number) for role in INPUTS for number in range(counts.get(role, 0))]
+        counts, roles = self._counts, self._settings.roles(*INPUTS)
+        tracks = [Track(role, number) for role in roles for number in range(counts.get(role, 0))]
         return self._read(tracks, extent)
 
     def samples(self) -> Tracks:
@@ -54,12 +54,13 @@ class Recorder:
     def _read(self, tracks: list[Track], extent: Extent) -> Tracks:
         wanted = [(self._settings.topic(track.role), track.partition) for track in tracks]
         with trying_to("read the topics' offsets"):
-            spans = clients.spans(self._settings, wanted)
+            spans = clients.spans(self._settings, list(dict.fromkeys(wanted)))
             firsts, ends = (
                 {} if moment is None else clients.offsets_at(self._settings, moment, spans)
                 for moment in (extent.since, extent.until)
             )
-        for track, (partition, held) in zip(tracks, spans.items(), strict=True):
+        for track, partition in zip(tracks, wanted, strict=True):
+            held = spans[partition]
             start = max(held.start, extent.from_offset, firsts.get(partition, 0))
             stops = (held.stop, extent.to_offset, ends.get(partition))
             stop = min(offset for offset in stops if offset is not None)

@@ -10,7 +10,8 @@ from pydantic_core import to_json
 from pipeline.errors import Refusal
 from pipeline.kafka import clients
 from pipeline.records import formats
-from pipeline.settings import INPUTS, ROLES, Settings
+from pipeline.records.mapped import without_filtered
+from pipeline.settings import INPUTS, ROLES, Settings, kind_of
 from pipeline.stages import packing
 from pipeline.stages.batch import KIND_NAMES, Batch
 from schemas import JsonCodec, as_dicts
@@ -19,10 +20,10 @@ log = logging.getLogger("weakstream")
 
 
 def json_lines(settings: Settings, topic: str, follow: bool, only_new: bool) -> Iterator[bytes]:
-    """`topic` is a name or a role."""
+    """`topic` is a name or a role. Of a role's several topics, it is the first."""
     readable = [role for role in ROLES if role != "state"]
     roles = {role.replace("_", "-"): role for role in readable} | {role: role for role in readable}
-    role = (roles | {settings.topic(role): role for role in readable}).get(topic)
+    role = (roles | {settings.topic(r): r for r in reversed(settings.roles(*readable))}).get(topic)
     if role is None:
         raise Refusal(f"{topic} is none of this pipeline's topics: {', '.join(readable)}")
     wanted = clients.partitions(clients.admin(settings), settings.topic(role))
@@ -42,14 +43,14 @@ def json_lines(settings: Settings, topic: str, follow: bool, only_new: bool) -> 
 def _decoder(settings: Settings, role: str) -> Callable[[list[clients.Raw]], Iterable[bytes]]:
     if role == "control":
         return lambda records: (record.value for record in records)
-    if role not in formats.RECORDS:
+    if kind_of(role) not in formats.RECORDS:
         return _internal_rows
     codec = formats.codec(settings, role)
-    read = formats.reader(settings, role) if role in INPUTS else None
+    read = formats.reader(settings, role) if kind_of(role) in INPUTS else None
 
     def decode(records: list[clients.Raw]) -> list[bytes]:
         batch, errors = read(records) if read else codec.decode([r.value for r in records])
-        for index, cause in errors.items():
+        for index, cause in without_filtered(errors).items():
             record = records[index]
             log.warning(
                 "Skipped partition %d, offset %d: %s", record.partition, record.offset, cause

@@ -10,7 +10,7 @@ from confluent_kafka.admin import AdminClient, ConfigResource
 
 from pipeline.kafka.clients import BATCH_BYTES, TIMEOUT
 from pipeline.kafka.refusals import trying_to
-from pipeline.settings import INTERNAL, ROLES, Settings
+from pipeline.settings import INTERNAL, Settings
 
 # The state topic has a partition for intake, one for the join, then one for each learn task.
 INTAKE_STATE, JOIN_STATE, FIRST_LEARN_STATE = range(3)
@@ -20,7 +20,7 @@ MODEST_BATCH = 16_384  # Java's producers' default, which any topic in use takes
 def partition_counts(admin: AdminClient, settings: Settings) -> dict[str, int]:
     """For each role whose topic exists, how many of its partitions are used."""
     topics = admin.list_topics(timeout=TIMEOUT).topics
-    found = {role: topics.get(settings.topic(role)) for role in ROLES}
+    found = {role: topics.get(settings.topic(role)) for role in settings.roles()}
     counts = {role: len(t.partitions) for role, t in found.items() if t and t.partitions}
     if counts.keys() >= set(INTERNAL):
         counts["samples"] = min(counts["samples"], counts["state"] - FIRST_LEARN_STATE)
@@ -30,7 +30,7 @@ def partition_counts(admin: AdminClient, settings: Settings) -> dict[str, int]:
 
 def ids(admin: AdminClient, names: Iterable[str]) -> dict[str, str]:
     """A topic that is deleted and made again has a new id. A broker that has none gives zeros."""
-    described = admin.describe_topics(TopicCollection(list(names)), request_timeout=TIMEOUT)
+    described = admin.describe_topics(TopicCollection(list(set(names))), request_timeout=TIMEOUT)
     found = {name: topic.result(2 * TIMEOUT).topic_id for name, topic in described.items()}
     return {name: str(id_) for name, id_ in found.items() if id_.get_least_significant_bits()}
 
@@ -59,7 +59,7 @@ def batch_bytes(limits: Iterable[int]) -> int:
 
 
 def _describe(admin: AdminClient, names: Iterable[str]) -> dict[str, Future[Any]]:
-    resources = [ConfigResource(ConfigResource.Type.TOPIC, name) for name in names]
+    resources = [ConfigResource(ConfigResource.Type.TOPIC, name) for name in set(names)]
     described = admin.describe_configs(resources, request_timeout=TIMEOUT)
     return {resource.name: answer for resource, answer in described.items()}
 

@@ -14,7 +14,7 @@ from pipeline.onboarding.content import Finding
 from pipeline.onboarding.dry_run import admitted
 from pipeline.records import formats
 from pipeline.runtime import preflight
-from pipeline.settings import DAY, INPUTS, OUTPUTS, Settings, roughly, spelled
+from pipeline.settings import DAY, INPUTS, OUTPUTS, Settings, kind_of, roughly, spelled
 from pipeline.stages import initial_model
 from schemas import Record
 
@@ -88,13 +88,14 @@ class Checkup:
 
     def _topic_faults(self) -> Iterator[Finding]:
         settings, cluster = self._settings, self._cluster
-        for role in ("features", "labels"):
+        for role in settings.roles("features", "labels"):
             if cluster.has(role) or (role == "labels" and not settings.has_labels):
                 continue
-            if getattr(settings.mapping, role):
-                yield Finding("topics", "failed", cluster.absence(role), f"correct topics.{role}")
+            mend = f"correct topics.{kind_of(role)}"
+            if settings.mapping_of(role):
+                yield Finding("topics", "failed", cluster.absence(role), mend)
             else:
-                mend = f"correct topics.{role}, or let `weakstream run` create it"
+                mend += ", or let `weakstream run` create it"
                 yield Finding("topics", "warning", cluster.absence(role), mend)
         for role in filter(cluster.has, OUTPUTS):
             try:
@@ -126,8 +127,8 @@ class Checkup:
             "labels": (DAY, "a worker that is down for longer loses labels"),
             "queries": (expiry, f"queries stay open for {spelled(expiry)} (queries.expiry)"),
         }
-        for role in filter(self._cluster.has, needs):
-            name, (least, why) = self._settings.topic(role), needs[role]
+        for role in filter(self._cluster.has, self._settings.roles(*needs)):
+            name, (least, why) = self._settings.topic(role), needs[kind_of(role)]
             try:
                 keeps, compacted = self._cluster.retention(role)
             except Refusal as refusal:
@@ -138,29 +139,31 @@ class Checkup:
             if keeps is not None and keeps < least:
                 found = f"{name} keeps records for {roughly(keeps)}, and {why}"
                 yield Finding("retention", "warning", found, f"raise its retention.ms to {least}")
-            elif compacted and role == "features":
+            elif compacted and kind_of(role) == "features":
                 found = f"{name} is compacted, so a backlog has only the last event of each key"
                 yield Finding("retention", "warning", found, "set its cleanup.policy to delete")
             else:
                 kept = "ever" if keeps is None else roughly(keeps)
                 yield Finding("retention", "ok", f"{name} keeps records for {kept}")
 
-    def _decoding(self, role: str) -> Iterator[Finding]:
-        if not self._cluster.has(role):
-            return
-        records, whole = self._cluster.sample_input(role)
-        self._saw_all &= whole or role == "answers"
-        if records:
-            self._decoded[role], errors = admitted(self._settings, role, records)
-            yield content.decoding(self._settings, role, records, errors)
-            if len(good := self._decoded[role]):
-                judge = content.events if role == "features" else content.labels
-                yield from judge(self._settings, good)
-                if role == "labels":
-                    yield from content.coverage(self._settings, good)
-        elif role == "features" or (role == "labels" and self._settings.has_labels):
-            found = f"{self._settings.topic(role)} is empty"
-            yield Finding(role, "warning", found, "check again once it is not")
+    def _decoding(self, kind: str) -> Iterator[Finding]:
+        settings, batches = self._settings, []
+        for role in filter(self._cluster.has, settings.roles(kind)):
+            records, whole = self._cluster.sample_input(role)
+            self._saw_all &= whole or kind == "answers"
+            if records:
+                batches.append((decoded := admitted(settings, role, records)).batch)
+                yield content.decoding(settings, role, records, decoded)
+            elif kind == "features" or (kind == "labels" and settings.has_labels):
+                found = f"{settings.topic(role)} is empty"
+                yield Finding(kind, "warning", found, "check again once it is not")
+        if batches:
+            good = self._decoded[kind] = pa.concat_batches(batches)
+            if len(good):
+                judge = content.events if kind == "features" else content.labels
+                yield from judge(settings, good)
+                if kind == "labels":
+                    yield from content.coverage(settings, good)
 
     def _columns(self) -> Iterator[Finding]:
         events = self._decoded.get("features", Record.FEATURE.batch([]))

@@ -12,7 +12,8 @@ from pipeline.kafka.clients import Raw
 from pipeline.onboarding import classes, columns
 from pipeline.onboarding.dry_run import delays, window_for
 from pipeline.records.mapped import absent_places, blocks
-from pipeline.settings import FeatureMapping, Settings, roughly, spelled
+from pipeline.settings import FeatureMapping, Settings, kind_of, roughly, spelled
+from schemas import Decoded
 
 TOLERATED = 0.05  # the share of bad or late records above which the settings are to blame
 
@@ -28,12 +29,15 @@ class Finding(NamedTuple):
     """How each is read."""
 
 
-def decoding(
-    settings: Settings, role: str, records: Sequence[Raw], errors: dict[int, str]
-) -> Finding:
-    name = settings.topic(role)
+def decoding(settings: Settings, role: str, records: Sequence[Raw], decoded: Decoded) -> Finding:
+    name, role, (good, errors) = settings.topic(role), kind_of(role), decoded
     if not errors:
-        return Finding(role, "ok", f"all {len(records):,} records sampled from {name} decode")
+        found = f"all {len(records):,} records sampled from {name} decode"
+        if not len(good):
+            mend = f"see where and unless in [mapping.{role}]"
+            return Finding(role, "warning", f"{found}, but none passes the filter", mend)
+        passing = f", and {len(good):,} pass the filter" * (len(good) < len(records))
+        return Finding(role, "ok", found + passing)
     cause = Counter(errors.values()).most_common(1)[0][0]
     first = records[next(index for index in errors if errors[index] == cause)]
     found = (

@@ -8,6 +8,7 @@ import pyarrow as pa
 from learners import Array
 from pipeline.clock import now_ms
 from pipeline.records import formats
+from pipeline.records.mapped import without_filtered
 from pipeline.records.raw import RawRecord
 from pipeline.settings import DAY, HOUR, MINUTE, Settings
 from pipeline.stages.batch import NEVER
@@ -18,12 +19,14 @@ WINDOWS = (5 * MINUTE, 15 * MINUTE, HOUR, 6 * HOUR, DAY, 3 * DAY, 7 * DAY, 30 * 
 
 
 def admitted(settings: Settings, role: str, records: Sequence[RawRecord]) -> Decoded:
-    """The records that intake would pass on, and the cause for each that it would not."""
+    """The records that intake would pass on, and the cause for each that it would refuse."""
     batch, errors = formats.reader(settings, role)(records)
     broken = faults(batch, NEVER, now_ms())
     decoded = np.delete(np.arange(len(records)), list(errors))
     errors |= {int(decoded[index]): cause for index, cause in broken.items()}
-    return Decoded(batch.take(np.delete(np.arange(len(batch)), list(broken))), errors)
+    return Decoded(
+        batch.take(np.delete(np.arange(len(batch)), list(broken))), without_filtered(errors)
+    )
 
 
 def pairs(features: pa.RecordBatch, labels: pa.RecordBatch) -> tuple[Array, Array]:

@@ -21,7 +21,7 @@ def possible_ids(profiles: Sequence[Profile]) -> dict[str, pa.Array]:
     found = [
         profile
         for profile in profiles
-        if not pa.types.is_floating(profile.column.type)
+        if (not pa.types.is_floating(profile.column.type) or _is_whole(profile.column))
         and len(profile.distinct) > len(profile.records) / 4
         and not profile.time
     ]
@@ -107,6 +107,10 @@ def _why_unread(column: Column, values: pa.Array) -> str | None:
         if len(set(bad.rows)) > TOLERATED * len(values):
             return "unreadable in too many records"
     return None
+
+
+def _is_whole(floats: pa.Array) -> bool:
+    return not pc.not_equal(pc.floor(floats), floats).true_count
 
 
 def _is_named_id(place: str) -> bool:

@@ -17,12 +17,20 @@ from pipeline.clock import now_ms
 from pipeline.errors import Refusal
 from pipeline.limits import MAX_FEATURES
 from pipeline.records import formats
-from pipeline.records.framing import CONFLUENT
+from pipeline.records.decoders import decoders
+from pipeline.records.framing import (
+    Registered,
+    WrongFormat,
+    framed,
+    heads,
+    required_id,
+    schema_id_in,
+)
 from pipeline.records.payloads import parse_json
-from pipeline.records.places import Records, decoders
+from pipeline.records.places import Records
 from pipeline.records.raw import RawRecord
 from pipeline.records.times import MILLISECONDS, as_time
-from pipeline.settings import DAY, RecordMapping, Settings
+from pipeline.settings import DAY, RecordMapping, Settings, kind_of
 from pipeline.settings.mappings import place_of
 
 MOST = 0.9  # of a sample must agree
@@ -68,7 +76,7 @@ class Profile:
 
     @cached_property
     def _texts(self) -> pa.Array:
-        return self.records.read(self.place, cells.spelled, pa.string())
+        return self.records.read(self.place, cells.as_codes, pa.string())
 
     @cached_property
     def distinct(self) -> pa.Array:
@@ -121,12 +129,16 @@ class Survey:
     """`reading` holds the settings that it takes to decode the records."""
 
     def __init__(
-        self, settings: Settings, role: str, sample: Sequence[RawRecord], schema_file: Path | None
+        self,
+        settings: Settings,
+        role: str,
+        sample: Sequence[RawRecord],
+        schema_file: Path | None,
+        decimals: dict[str, int] | None = None,
     ) -> None:
         self.reading = _reading(settings, role, sample, schema_file)
-        records = Records(
-            sample, decoders(RecordMapping(**self.reading), formats.registered(settings))
-        )
+        decode = decoders(RecordMapping(**self.reading), formats.registered(settings, role))
+        self.records = records = Records(sample, decode, decimals)
         if len(records.faults) > len(sample) / 2:
             cause = next(iter(records.faults.values()))
             raise Refusal(f"cannot decode the records in {settings.topic(role)}: {cause}")
@@ -144,27 +156,35 @@ def _reading(
     settings: Settings, role: str, sample: Sequence[RawRecord], schema_file: Path | None
 ) -> dict[str, Any]:
     values, topic = [record.value for record in sample], settings.topic(role)
-    reading: dict[str, Any] = {"format": "avro"}
+    registered = formats.registered(settings, role)
+    reading: dict[str, Any]
     if schema_file:
-        reading["schema_file"] = schema_file.resolve()
-    elif _mostly(_is_json_object, values):
-        reading["format"] = "json"
-    elif _mostly(_is_text, values) and role == "labels":
-        reading["format"] = "text"
-    elif not _mostly(lambda value: value.startswith(CONFLUENT), values):
+        form = "protobuf" if schema_file.suffix.lower() == ".proto" else "avro"
+        reading = {"format": form, "schema_file": schema_file.resolve()}
+    elif _mostly(partial(_is_json, dict), values):
+        reading = {"format": "json"}
+    elif _mostly(schema_id_in, starts := heads(framed(sample, "value"))):
+        if not registered:
+            raise Refusal(
+                f"a Schema Registry framed the records in {topic}; name it with --registry"
+            )
+        is_protobuf = _mostly(lambda head: _format(registered, head) == "protobuf", starts)
+        reading = {"format": "protobuf" if is_protobuf else "avro"}
+    elif _mostly(_is_text, values) and kind_of(role) == "labels":
+        reading = {"format": "text"}
+    else:
         raise Refusal(
             f"the records in {topic} are neither JSON objects nor framed by a registry; "
-            f"if they are Avro, give their schema with --{role}-schema"
+            f"if they are Avro or Protobuf, give their schema with --{kind_of(role)}-schema"
         )
-    elif not settings.registry.url:
-        raise Refusal(f"a Schema Registry framed the records in {topic}; name it with --registry")
-    keys = [record.key for record in sample if record.key]
+    keys = [key for key in framed(sample, "key") if key]
     key_formats: dict[str, Callable[[bytes], Any]] = {
-        "json": _is_json_object,
+        "json": partial(_is_json, dict | str),
         "text": _is_text,
-        "long": lambda key: len(key) == 8 and not _is_registered(settings, key),
+        "avro": partial(_is_avro, registered),
+        "protobuf": lambda key: _format(registered, heads([key])[0]) == "protobuf",
+        "long": lambda key: len(key) == 8,
         "int": lambda key: len(key) == 4,
-        "avro": partial(_is_registered, settings),
     }
     key_format = next((name for name, test in key_formats.items() if _mostly(test, keys)), "text")
     return reading if key_format == "text" else reading | {"key_format": key_format}
@@ -175,9 +195,9 @@ def _mostly(test: Callable[[bytes], Any], values: Sequence[bytes]) -> bool:
     return sum(bool(test(value)) for value in some) > len(some) / 2
 
 
-def _is_json_object(value: bytes) -> bool:
+def _is_json(kind: Any, value: bytes) -> bool:
     try:
-        return isinstance(parse_json(value), dict)
+        return isinstance(parse_json(value), kind)
     except ValueError:
         return False
 
@@ -186,10 +206,19 @@ def _is_text(value: bytes) -> bool:
     return value.decode(errors="surrogateescape").isprintable()
 
 
-def _is_registered(settings: Settings, key: bytes) -> bool:
-    if not (registered := formats.registered(settings)) or not key.startswith(CONFLUENT):
-        return False
+def _format(registered: Registered | None, head: bytes) -> str | None:
+    """Of the schema that these first bytes name, if they name one."""
     try:
-        return not registered(int.from_bytes(key[1:5])).decode([key], 5).errors
-    except ValueError:
+        if registered and (schema_id := schema_id_in(head)):
+            registered.avro(schema_id)
+            return "avro"
+    except ValueError as error:
+        return error.form if isinstance(error, WrongFormat) else None
+    return None
+
+
+def _is_avro(registered: Registered | None, key: bytes) -> bool:
+    [head] = heads([key])
+    if not registered or _format(registered, head) != "avro":
         return False
+    return not registered.avro(required_id(head)).decode([key], len(head)).errors

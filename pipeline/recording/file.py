@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from pipeline.atomic import replacing
 from pipeline.clock import now_ms
 from pipeline.errors import Refusal
-from pipeline.settings import Settings
+from pipeline.settings import Settings, kind_of
 
 VERSION = 1
 METADATA_KEY = b"weakstream.recording"
@@ -77,12 +77,12 @@ def write_recording(
         written = 0
         for track, offsets, records in tracks:
             first = written
-            counts.setdefault(track.role, 0)
+            counts.setdefault(kind := kind_of(track.role), 0)
             for group in _groups(records):
                 topic, size = settings.topic(track.role), len(group)
                 columns = [[topic] * size, [track.partition] * size, *zip(*group, strict=True)]
                 writer.write_batch(pa.record_batch(columns, schema=COLUMNS), size)
-                counts[track.role] += size
+                counts[kind] += size
                 written += 1
             place = {"offsets": [offsets.start, offsets.stop], "row_groups": [first, written]}
             index.append(track._asdict() | place)
@@ -130,7 +130,7 @@ class Recording:
         self._groups = {track: range(*place["row_groups"]) for track, place in index.items()}
 
     def tracks(self, *roles: str) -> list[Track]:
-        return [track for track in self._groups if track.role in roles]
+        return [track for track in self._groups if kind_of(track.role) in roles]
 
     def count(self, *roles: str) -> int:
         groups = (group for track in self.tracks(*roles) for group in self._groups[track])

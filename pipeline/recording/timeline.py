@@ -10,11 +10,12 @@ from learners import Array
 from pipeline.errors import Outage, Refusal
 from pipeline.recording.file import COLUMNS, Recorded, Recording, Track
 from pipeline.records import formats
-from pipeline.settings import INPUTS, Settings
+from pipeline.records.mapped import without_filtered
+from pipeline.settings import INPUTS, Settings, kind_of
 from pipeline.stages import batch as batches
 from pipeline.stages.batch import NEVER
 
-RAW = COLUMNS.remove(0).append(pa.field("role", pa.int8()))  # the role's place in INPUTS
+RAW = COLUMNS.remove(0).append(pa.field("role", pa.string()))
 
 
 class Timed(NamedTuple):
@@ -44,7 +45,7 @@ def decoded(
     for parts in _stretches([_arriving(pieces(track)) for track in tracks]):
         yield {
             role: _merged(
-                [part for index, part in parts.items() if tracks[index].role == role],
+                [part for index, part in parts.items() if kind_of(tracks[index].role) == role],
                 formats.RECORDS[role].arrow,
             )
             for role in INPUTS
@@ -62,11 +63,21 @@ def raw(recording: Recording, settings: Settings) -> Iterator[Timed]:
             times = known[np.maximum(before, 0) if latest == NEVER else before]
             latest, size = times[-1], len(records)
             columns = [[track.partition] * size, *zip(*records, strict=True)]
-            role = [INPUTS.index(track.role)] * size
+            role = [track.role] * size
             yield Timed(pa.record_batch([*columns, role], schema=RAW), times)
 
-    for parts in _stretches([_arriving(pieces(track)) for track in recording.tracks(*INPUTS)]):
+    tracks = [track for track in recording.tracks(*INPUTS) if track.role in own_roles(recording)]
+    for parts in _stretches([_arriving(pieces(track)) for track in tracks]):
         yield _merged(list(parts.values()), RAW)
+
+
+def own_roles(recording: Recording) -> list[str]:
+    """A role for each recorded input topic, though one may have been recorded for two."""
+    roles: dict[str, str] = {}
+    for track in recording.tracks(*INPUTS):
+        if recording.offsets[track]:
+            roles.setdefault(recording.settings.topic(track.role), track.role)
+    return list(roles.values())
 
 
 def _decode(
@@ -80,7 +91,7 @@ def _decode(
             rows, errors = read([record for record in records if record.value is not None])
         except Outage as error:
             raise Refusal(f"cannot decode the {track.role}: {error}") from error
-        yield records, rows, np.delete(places, list(errors)), errors.values()
+        yield records, rows, np.delete(places, list(errors)), without_filtered(errors).values()
 
 
 def _arriving(pieces: Iterator[Timed]) -> Iterator[Timed]:

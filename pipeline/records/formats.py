@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from pipeline.records.framing import Registered, framed
 from pipeline.records.mapped import MappedReader
-from pipeline.records.places import Registered
 from pipeline.records.raw import RawRecord as RawRecord
 from pipeline.records.registered import RegistryCodec
-from pipeline.settings import OUTPUTS, Registry, Settings
+from pipeline.settings import OUTPUTS, Registry, Settings, kind_of
 from schemas import AvroCodec, Codec, Decoded, JsonCodec, Record
 
 if TYPE_CHECKING:
@@ -33,9 +33,11 @@ type Reader = Callable[[Sequence[RawRecord]], Decoded]
 
 def reader(settings: Settings, role: str) -> Reader:
     """Turns a topic's records into ours. It raises `Outage` while the registry is down."""
-    if mapping := getattr(settings.mapping, role, None):
-        return MappedReader(mapping, registered(settings))
+    if mapping := settings.mapping_of(role):
+        return MappedReader(mapping, registered(settings, role))
     decode = _codec(settings, role, None).decode
+    if _framed(settings):
+        return lambda records: decode(framed(records, "value"))
     return lambda records: decode([record.value for record in records])
 
 
@@ -66,9 +68,11 @@ def keys(role: str, records: pa.RecordBatch) -> list[str]:
     return texts
 
 
-def registered(settings: Settings) -> Registered | None:
-    """Finds a writer's schema by its id, if there is a registry."""
-    return registry(settings.registry).writer if settings.registry.url else None
+def registered(settings: Settings, role: str) -> Registered | None:
+    """Finds the writers' schemas of a mapped topic, if there is a registry."""
+    if not settings.registry.url:
+        return None
+    return registry(settings.registry).of_subject(f"{settings.topic(role)}-value")
 
 
 @cache
@@ -87,9 +91,10 @@ def _framed(settings: Settings) -> bool:
 
 
 def _codec(settings: Settings, role: str, schema_id: int | None) -> Codec:
+    record = RECORDS[kind_of(role)]
     if _framed(settings):
-        return RegistryCodec(RECORDS[role], registry(settings.registry).writer, schema_id)
-    return (JsonCodec if settings.topics.format == "json" else AvroCodec)(RECORDS[role])
+        return RegistryCodec(record, registry(settings.registry), schema_id)
+    return (JsonCodec if settings.topics.format == "json" else AvroCodec)(record)
 
 
 @cache

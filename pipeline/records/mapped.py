@@ -6,16 +6,21 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from learners import COLUMN_KINDS, FIELDS, Column, Events, Features, Floats, as_map, cells
-from pipeline.records.places import Records, Registered, decoders
+from pipeline.records.decoders import decoders
+from pipeline.records.framing import Registered
+from pipeline.records.places import Records
 from pipeline.records.raw import RawRecord
 from pipeline.records.times import as_time
 from pipeline.records.unlisted import known_fields, unlisted_maps
-from pipeline.settings import FeatureMapping, LabelMapping
+from pipeline.settings import FeatureMapping, LabelMapping, RecordMapping
 from schemas import Decoded, Record
 
 ENOUGH_EVENTS = 1000  # without a value for a place, to suspect its spelling
+FILTERED = "filtered out"
+"""Stands among a reader's errors for a record that is sound, but not wanted."""
 
 log = logging.getLogger("weakstream")
 
@@ -42,7 +47,8 @@ class MappedReader:
             self._known = known_fields(mapping.places)
 
     def __call__(self, raw: Sequence[RawRecord]) -> Decoded:
-        mapping, records = self._mapping, Records(raw, self._decoders)
+        mapping, records = self._mapping, Records(raw, self._decoders, self._mapping.decimals)
+        records.faults |= dict.fromkeys(_unwanted(records, mapping), FILTERED)
         time = partial(as_time, unit=mapping.time_unit, zone=mapping.time_zone)
         columns = {
             "id": records.require(mapping.id, _text(records, mapping.id)),
@@ -108,8 +114,23 @@ def absent_places(mapping: FeatureMapping, events: pa.RecordBatch) -> list[str]:
     return absent
 
 
+def _unwanted(records: Records, mapping: RecordMapping) -> list[int]:
+    """Those that the filter does not let through. Damage is never taken for that."""
+    tests = [(False, *test) for test in mapping.where.items()]
+    tests += [(True, *test) for test in mapping.unless.items()]
+    out = np.zeros(len(records), bool)
+    for rejects, place, values in tests:
+        found = _text(records, place).cast(pa.string()).fill_null("")
+        out |= np.asarray(pc.is_in(found, pa.array(values))) == rejects
+    return [index for index in np.flatnonzero(out).tolist() if index not in records.faults]
+
+
+def without_filtered(errors: dict[int, str]) -> dict[int, str]:
+    return {index: cause for index, cause in errors.items() if cause != FILTERED}
+
+
 def _text(records: Records, place: str) -> pa.Array:
-    return records.read(place, cells.spelled, pa.string())
+    return records.read(place, cells.as_codes, pa.string())
 
 
 def events_in(records: Records, layout: Features) -> Events:

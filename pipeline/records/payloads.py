@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from itertools import chain
 from typing import Any, Protocol
@@ -18,6 +19,7 @@ type Faults = dict[int, str]
 """Why each refused record, by its index, was refused. The first cause stands."""
 
 KINDS = {str: pa.string(), float: pa.float64(), bool: pa.bool_(), int: pa.int64()}
+KINDS |= {bytes: pa.binary(), datetime: pa.timestamp("us", "UTC")}  # from Protobuf
 
 
 class Payloads(Protocol):
@@ -59,7 +61,7 @@ class AvroPayloads:
 
 
 class PlainPayloads:
-    """Python values, such as JSON gives."""
+    """Python values, such as JSON and Protobuf give."""
 
     def __init__(
         self, values: Sequence[bytes | None], faults: Faults, parse: Callable[[Any], Any]

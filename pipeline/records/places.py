@@ -1,6 +1,7 @@
 """A batch of a team's records, in which any place can be read as a column."""
 
-from collections.abc import Callable, Iterator, Sequence
+from base64 import b64decode
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -8,64 +9,32 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from learners import FIELDS, Column, Floats, cells
-from pipeline.errors import Refusal
-from pipeline.records.framing import Writers
+from pipeline.records.avro.logical import decimals
+from pipeline.records.decoders import Decoder
 from pipeline.records.payloads import (
-    AvroPayloads,
     Faults,
     Payloads,
     PlainPayloads,
     apart,
-    parse_integer,
-    parse_json,
     spreader,
 )
 from pipeline.records.raw import RawRecord
-from pipeline.records.writer import Writer
-from pipeline.settings import RecordMapping
 from pipeline.settings.mappings import steps
-
-type Decoder = Callable[[Sequence[bytes | None], Faults], Payloads]
-type Registered = Callable[[int], Writer]
-
-PARSERS: dict[str, Callable[[bytes], object]] = {
-    "json": parse_json,
-    "text": bytes.decode,
-    "long": partial(parse_integer, 8),
-    "int": partial(parse_integer, 4),
-}
-
-
-def decoders(mapping: RecordMapping, registered: Registered | None) -> dict[str, Decoder]:
-    """For the keys and for the values."""
-    known = None
-    if path := mapping.schema_file:
-        try:
-            known = Writer(path.read_text(encoding="utf-8-sig"))
-        except (OSError, ValueError) as error:
-            raise Refusal(f"schema_file {path}: {error}") from None
-
-    def decoder(form: str, known: Writer | None) -> Decoder:
-        if form == "avro" and not (known or registered):
-            raise Refusal("a mapping needs registry.url, or for values a schema_file, to read Avro")
-        if form == "avro":
-            return partial(AvroPayloads, writers=Writers(known, registered))
-        return partial(PlainPayloads, parse=PARSERS[form])
-
-    return {"$value": decoder(mapping.format, known), "$key": decoder(mapping.key_format, None)}
-
-
-def json_decoders() -> dict[str, Decoder]:
-    return decoders(RecordMapping(format="json"), None)
 
 
 class Records:
     """`faults` gathers the records that cannot be read. Keys are decoded only if they are used."""
 
-    def __init__(self, raw: Sequence[RawRecord], decode: dict[str, Decoder]) -> None:
-        self._raw, self._decode = raw, decode
+    def __init__(
+        self,
+        raw: Sequence[RawRecord],
+        decode: dict[str, Decoder],
+        scales: Mapping[str, int] | None = None,
+    ) -> None:
+        """`scales` names the places that hold Kafka Connect's decimals."""
+        self._raw, self._decode, self._scales = raw, decode, scales or {}
         self.faults: Faults = {}
-        self.values = decode["$value"]([record.value for record in raw], self.faults)
+        self.values = decode["$value"](raw, self.faults)
         self._keys: Payloads | None = None
 
     def __len__(self) -> int:
@@ -75,7 +44,7 @@ class Records:
     def keys(self) -> Payloads:
         if self._keys is None:
             faults: Faults = {}
-            self._keys = self._decode["$key"]([record.key for record in self._raw], faults)
+            self._keys = self._decode["$key"](self._raw, faults)
             for index, cause in faults.items():
                 self.faults.setdefault(index, f"the key: {cause} (see key_format)")
         return self._keys
@@ -89,7 +58,15 @@ class Records:
         if root == "$header":
             values = [dict(record.headers).get(names[0]) for record in self._raw]
             return [pa.array(values, pa.binary()).view(pa.string())]
-        return (self.keys if root == "$key" else self.values).find(names)
+        find = (self.keys if root == "$key" else self.values).find
+        if place not in self._scales:
+            return find(names)
+        if unscaled := find([*names, "value"]):  # each has a scale of its own
+            numbers = self.read(f"{place}.value", partial(_decimals, scale=0), pa.float64())
+            scales = self.read(f"{place}.scale", lambda same: same, pa.int64())
+            unscaled = [pc.divide(numbers.cast(pa.float64()), pc.power(10.0, scales.cast("f8")))]
+        convert = partial(_decimals, scale=self._scales[place])
+        return unscaled or [self._convert(place, column, convert) for column in find(names)]
 
     def filled(self, place: str) -> Iterator[pa.Array]:
         """Those of its columns that have a value, less any text that is not UTF-8."""
@@ -164,6 +141,17 @@ class Records:
     def _refuse(self, which: pa.BooleanArray, cause: str) -> None:
         for index in pc.indices_nonzero(which).to_pylist():
             self.faults.setdefault(index, cause)
+
+
+def _decimals(column: pa.Array, scale: int) -> pa.Array:
+    """From an unscaled integer's bytes, which JSON has in base64."""
+    if column.type == pa.string():
+        try:
+            raw = [text and b64decode(text, validate=True) for text in column.to_pylist()]
+        except ValueError:
+            raise ValueError("it is not a decimal in base64") from None
+        column = pa.array([value or None for value in raw], pa.binary())
+    return decimals(column, scale) if column.type == pa.binary() else column
 
 
 def _encodable(column: Column, values: pa.Array) -> pa.Array:

@@ -6,8 +6,14 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from pipeline.records.framing import CONFLUENT, CONFLUENT_BYTES, confluent_header, group
-from pipeline.records.places import Registered
+from pipeline.records.framing import (
+    CONFLUENT_BYTES,
+    Registered,
+    confluent_header,
+    group,
+    heads,
+    schema_id_in,
+)
 from schemas import AvroCodec, Decoded, Record
 from schemas.codecs import decode_apart
 
@@ -30,7 +36,7 @@ class RegistryCodec(AvroCodec):
         return self._encode_as(self.record.versions[-1]._replace(header=self._header), batch)
 
     def decode(self, values: Sequence[bytes]) -> Decoded:
-        versions = group([value[:CONFLUENT_BYTES] for value in values])
+        versions = group(heads(values))
         if len(versions) <= 1:
             return self._version(versions[0][0] if versions else b"", values)
         batches, kept, faults = [], [], dict[int, str]()
@@ -46,11 +52,11 @@ class RegistryCodec(AvroCodec):
         if head == self._header:
             bodies = self._bodies[self.record.header]
             return decode_apart(partial(bodies.decode, skip=CONFLUENT_BYTES), values)
-        if len(head) < CONFLUENT_BYTES or not head.startswith(CONFLUENT):
+        if (schema_id := schema_id_in(head)) is None:
             return super().decode(values)
         try:
-            writer = self._registered(int.from_bytes(head[1:]))
-            batch, errors = writer.decode(values, CONFLUENT_BYTES)
+            writer = self._registered.avro(schema_id)
+            batch, errors = writer.decode(values, len(head))
             tree, own = writer.tree(batch), self.record.arrow
             columns = [self._column(f, list(tree.find([f.name])), len(batch)) for f in own]
         except ValueError as error:
@@ -60,7 +66,7 @@ class RegistryCodec(AvroCodec):
     def _column(self, field: pa.Field, found: list[pa.Array], count: int) -> pa.Array:
         if field.name in self.record.added:  # a producer may have a field of its own so named
             found = [column for column in found if _is_map_of(column.type, field.type.item_type)]
-        if not found and field.nullable:
+        if not found and (field.nullable or not count):
             return pa.nulls(count, field.type)
         if not found and field.name == "features":
             return pa.repeat(pa.scalar([], field.type), count)

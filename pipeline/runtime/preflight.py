@@ -86,9 +86,9 @@ def _stored_state(group: Group) -> None:
     """One task's checkpoint at a time, so that it needs no more room than a worker."""
     settings = control_topic.with_origin(group.admin, group.settings)
     counts = group.partition_counts()
-    roles = [role for role in READ if role in counts]
+    roles = [role for role in settings.roles(*READ) if role in counts]
     partitions = {r: [(settings.topic(r), n) for n in range(counts[r])] for r in roles}
-    begun = group.last_writers([where for each in partitions.values() for where in each])
+    begun = group.last_writers({where for each in partitions.values() for where in each})
     if not counts.keys() >= set(INTERNAL):
         if begun:
             lost = next(settings.topic(role) for role in INTERNAL if role not in counts)
@@ -98,6 +98,6 @@ def _stored_state(group: Group) -> None:
             )
         return
     known = Known(counts, group.topic_ids(roles), begun)
-    sources = [where for role in SOURCES for where in partitions.get(role, ())]
+    sources = {where for role in settings.roles(*SOURCES) for where in partitions.get(role, ())}
     for wanted in (sources, *([log] for log in partitions["arrivals"] + partitions["samples"])):
         beside_workers(partial(at_checkpoint, settings, known, wanted))

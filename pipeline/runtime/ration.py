@@ -17,9 +17,9 @@ CYCLE_BYTES, LEAST_BYTES, MOST_BYTES = 40_000, 200, 2000
 class Ration:
     """Lasts for one assignment. What waits here has not been committed as read."""
 
-    def __init__(self, topic: str | None) -> None:
-        """Only `topic`, if any, is rationed."""
-        self._topic, self._waiting = topic, dict[Partition, list[Any]]()
+    def __init__(self, topics: Sequence[str]) -> None:
+        """Only `topics` are rationed."""
+        self._topics, self._waiting = topics, dict[Partition, list[Any]]()
 
     @property
     def waiting(self) -> Set[Partition]:
@@ -31,7 +31,7 @@ class Ration:
         backlogs = {
             partition: records
             for partition, fetched in fetch.items()
-            if partition[0] == self._topic
+            if partition[0] in self._topics
             and (records := self._waiting.pop(partition, []) + fetched.records)
         }
         served = dict(fetch)

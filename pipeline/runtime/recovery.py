@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from confluent_kafka import KafkaException, Message
+from confluent_kafka import KafkaException
 
 from pipeline.errors import Refusal
 from pipeline.kafka import clients
@@ -64,7 +64,7 @@ def at_checkpoint(
     check: Callable[[], None] = lambda: None,
 ) -> dict[Partition, Task]:
     """The first half of `recover`, which makes all of its refusals."""
-    roles = {settings.topic(role): role for role in ROLES}
+    roles, inputs = {settings.topic(role): role for role in ROLES}, settings.roles(*SOURCES)
     makers: dict[str, Callable[[Store, Settings], Stage]] = {
         "arrivals": partial(Join, partitions=known.counts["samples"]),
         "samples": partial(Learn, memory=memory),
@@ -72,10 +72,10 @@ def at_checkpoint(
     sources: dict[Partition, SourceTask] = {}
     stages: dict[Partition, StageTask] = {}
     for topic, number in wanted:
-        if (role := roles[topic]) in SOURCES:
+        if own := [Source(role, number) for role in inputs if settings.topic(role) == topic]:
             start = settings.origin.offsets.get(key := f"{topic}/{number}", 0)
-            sources[topic, number] = SourceTask(key, Source(role, number), start)
-        elif number < known.counts[role]:
+            sources[topic, number] = SourceTask(key, own, start)
+        elif number < known.counts[role := roles[topic]]:
             stages[topic, number] = StageTask(role, number, makers[role])
     tasks: dict[Partition, Task] = {**sources, **stages}
 
@@ -119,16 +119,12 @@ def _read_state(
     latest: dict[str, bytes | None] = {}
     for message in clients.read(settings, everything, check):
         if (number := message.partition()) in by_partition:
-            by_partition[number].restore(_key(message), message.value())
+            by_partition[number].restore(clients.key(message), message.value())
         else:
-            latest[_key(message)] = message.value()
+            latest[clients.key(message)] = message.value()
     for task in sources:
         if value := latest.get(task.key):
             task.restore(value)
-
-
-def _key(message: Message) -> str:
-    return (message.key() or b"").decode()
 
 
 def _loss(partition: Partition, task: Task, held: range, topic_id: str | None) -> str | None:

@@ -21,7 +21,7 @@ from pipeline.runtime.relay import Entry, Relay
 from pipeline.runtime.reporter import Reporter
 from pipeline.runtime.tasks import SourceTask, StageTask, Task
 from pipeline.runtime.transactions import Membership, Transactions, Write
-from pipeline.settings import OUTPUTS, READ, ROLES, Settings
+from pipeline.settings import OUTPUTS, READ, Settings
 from pipeline.stages import initial_model, store
 from pipeline.stages.batch import Batch, Output
 from pipeline.stages.intake import Intake, Read
@@ -76,7 +76,7 @@ class Runner:
         self._transactions.open(topics.batch_bytes(limits.values()))
         letters = limits.get(self._settings.topic("dead_letters"), self._transactions.batch_bytes)
         self._letter_bytes = topics.batch_bytes([letters])
-        if missing := [self._settings.topic(role) for role in ROLES if role not in counts]:
+        if missing := [self._settings.topic(r) for r in self._settings.roles() if r not in counts]:
             raise TimeoutError(f"Kafka does not list {', '.join(missing)}")
         self._settings = control_topic.with_origin(self._group.admin, self._settings)
         self._intake = Intake(self._settings, counts)
@@ -121,7 +121,7 @@ class Runner:
         for partition, (records, offset, lag) in fetch.items():
             task = self._tasks[partition]
             assert isinstance(task, SourceTask)
-            reads.append(Read(task.source, records, caught_up=lag == 0))
+            reads += [Read(source, records, caught_up=lag == 0) for source in task.sources]
             task.offset = offset
         caught_up = [read.caught_up for read in reads]
         is_news = caught_up != self._caught_up or any(read.records for read in reads)
@@ -208,7 +208,9 @@ class Runner:
         if (arrivals := (topic("arrivals"), 0)) not in self._tasks:
             return {}
         private = [log for log in self._tasks if log[0] == topic("samples")]
-        if len(self._tasks) == sum(counts[role] for role in READ):
+        if len(self._tasks) == sum(
+            {topic(r): counts[r] for r in self._settings.roles(*READ)}.values()
+        ):
             private.append(arrivals)
         return {log: held.stop for log, held in clients.spans(self._settings, private).items()}
 

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import learners
 from pipeline.errors import Refusal
 from pipeline.kafka.topics import FIRST_LEARN_STATE, INTAKE_STATE, JOIN_STATE
-from pipeline.settings import Origin, Settings
+from pipeline.settings import Origin, Settings, kind_of
 from pipeline.stages.batch import Batch, Output, Stage
 from pipeline.stages.intake import Source
 from pipeline.stages.store import Change, Store
@@ -20,7 +20,7 @@ from pipeline.stages.store import Change, Store
 # Of everything in the state topic. 2 adds named values to the rows that it holds. 3 adds topics'
 # ids and checkpoints' generations, pages the streams, and compresses models. 4 adds what
 # corrections, silence and each class's figures need. 5 adds snapshots, challengers, and tags to
-# the events' serials.
+# the events' serials, and lets a role have several topics and a topic two roles.
 VERSION = 5
 PROGRESS, JOURNAL = "progress", "journal/"
 SECTIONS = ("labels", "join", "predictions", "queries", "challenger", "history")  # held whole
@@ -63,7 +63,8 @@ class SourceTask:
     """Intake's work on an input partition. Its whole state goes into each commit."""
 
     key: str
-    source: Source
+    sources: list[Source]
+    """One, or two if the topic has both features and labels."""
     offset: int
     committed: int | None = None
     topic_id: str | None = None
@@ -73,14 +74,20 @@ class SourceTask:
     def restore(self, value: bytes) -> None:
         progress = read_progress(value)
         self.offset = self.committed = progress["offset"]
-        self.source, self.topic_id = Source(**progress["source"]), progress.get("topic_id")
+        self.topic_id = progress.get("topic_id")
+        stored = {kind_of(s["role"]): s for s in (progress["source"], *progress.get("more", ()))}
+        self.sources = [  # a topic's place in its list may have changed
+            Source(**stored.get(kind_of(s.role), asdict(s)) | {"role": s.role})
+            for s in self.sources
+        ]
 
     def changes(self, room: float = 0) -> list[Change]:
         where = {"offset": self.offset, "topic_id": self.topic_id}
-        return [(self.key, _progress(**where, source=asdict(self.source)))]
+        first, *more = map(asdict, self.sources)
+        return [(self.key, _progress(**where, source=first, **{"more": more} if more else {}))]
 
     def metrics(self, most: int | None = None) -> list[dict[str, Any]]:
-        return [self.source.metric()]
+        return [source.metric() for source in self.sources]
 
 
 class StageTask:

@@ -50,14 +50,14 @@ class Worker:
         self._group, self._settings = group, group.settings
         self._runner = Runner(group)
         self.reporter = self._runner.reporter
-        self._roles = {self._settings.topic(role): role for role in ROLES}
+        self._roles = {topic: kind for kind in ROLES for topic in self._settings.topics_of(kind)}
         self._assigned: Assignment | None = None
         self._ready: Assignment | None = None
         """The assignment that the runner's tasks are for."""
         self._failure: BaseException | None = None
         self._paused = False
         self._backed_up = False
-        self._ration = Ration(None)
+        self._ration = Ration(())
         self._stop = threading.Event()
         self._committing = asyncio.Lock()
         self._undone, self._done = 0, asyncio.Event()
@@ -77,7 +77,8 @@ class Worker:
         app = BatchApp(self._settings.name, self, self._consumer_options())
         for name, roles in AGENTS.items():
             step = self._runner.intake if name == "intake" else self._runner.advance
-            app.agent(app.batches(*map(self._settings.topic, roles)), name=name)(self._agent(step))
+            topics = [topic for topic, role in self._roles.items() if role in roles]
+            app.agent(app.batches(*topics), name=name)(self._agent(step))
         app.on_partitions_assigned.connect(self._on_assigned)
         app.on_partitions_revoked.connect(self._on_revoked)
 
@@ -194,7 +195,7 @@ class Worker:
         else:
             self._ready, self._backed_up = assigned, False
             embeds = self._settings.features.text_model
-            self._ration = Ration(self._settings.topic("features") if embeds else None)
+            self._ration = Ration(self._settings.topics_of("features") if embeds else ())
             log.info("Running %d tasks, ready in %.1f s", len(offsets), time.monotonic() - started)
 
     async def _commit(self, final: bool = False) -> None:

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from copy import replace
 
+import pyarrow.compute as pc
+
 from pipeline.kafka.sender import Parcel
 from pipeline.recording import timeline
 from pipeline.recording.file import Recording
 from pipeline.sending.parcels import Pace
-from pipeline.settings import INPUTS, SECOND, Settings
+from pipeline.settings import SECOND, Settings
 
 
 def recorded(
@@ -19,6 +21,6 @@ def recorded(
     columns = ["key", "value", "headers", "partition", *["timestamp"] * keep_timestamps]
     for rows, times in timeline.raw(recording, reading):
         for step in pace.steps(times):
-            roles = rows["role"].to_numpy()[step]
-            for number, role in enumerate(INPUTS):
-                yield Parcel(role, rows[step].select(columns).filter(roles == number).to_pylist())
+            for role in (roles := rows[step]["role"]).unique().to_pylist():
+                own = rows[step].select(columns).filter(pc.equal(roles, role))
+                yield Parcel(role, own.to_pylist())

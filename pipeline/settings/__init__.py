@@ -27,8 +27,11 @@ from pipeline.settings.values import (
     SECOND,
     SOURCES,
     UNITS,
+    index_of,
     is_loopback,
+    kind_of,
     milliseconds,
+    role_of,
     roughly,
     spelled,
 )
@@ -61,8 +64,11 @@ __all__ = [
     "Settings",
     "Topics",
     "Web",
+    "index_of",
     "is_loopback",
+    "kind_of",
     "milliseconds",
+    "role_of",
     "roughly",
     "spelled",
 ]

@@ -40,21 +40,26 @@ class Secured(Section):
 
     def secret(self) -> str:
         """The user's password."""
-        if self.password:
-            return self.password.get_secret_value()
-        if not self.password_file:
+        if not (self.password or self.password_file):
             variable = f"WEAKSTREAM_{self._name.upper()}__PASSWORD"
             raise Refusal(f"{self._name}.username needs {variable} or {self._name}.password_file")
+        return self._given("password", self.password, self.password_file)
+
+    def _given(self, name: str, value: SecretStr | None, file: Path | None) -> str:
+        """Without the line end that `echo` leaves, in a file or in a variable made from one."""
         try:
-            return self.password_file.read_text(encoding="utf-8-sig").rstrip("\r\n")
+            text = (
+                file.read_text(encoding="utf-8-sig") if file else value and value.get_secret_value()
+            )
         except (OSError, UnicodeError) as error:
-            # Only the kind of error: its text quotes the setting, which may be the password.
+            # Only the kind of error: its text quotes the setting, which may be the secret.
             cause = getattr(error, "strerror", "it is not text")
-            raise Refusal(f"cannot read {self._name}.password_file: {cause}") from None
+            raise Refusal(f"cannot read {self._name}.{name}_file: {cause}") from None
+        return str(text or "").rstrip("\r\n")
 
     def key_secret(self) -> str:
         """The key's password; never None, for which OpenSSL would prompt."""
-        return self.key_password.get_secret_value() if self.key_password else ""
+        return self._given("key_password", self.key_password, None)
 
     def tls_context(self) -> ssl.SSLContext:
         """Verifies the server's certificate and name."""
@@ -84,6 +89,27 @@ class Registry(Secured):
 
     url: str | None = None
     """Several may be given, with commas between them."""
+    context: str | None = None
+    """In which our subjects and the writers' ids are, if not the default one."""
+    token: SecretStr | None = None
+    token_file: Path | None = None
+    token_url: str | None = None
+    """An OIDC issuer's token endpoint. The username and password are the client's id and secret."""
+    token_scope: str = ""
+    logical_cluster: str = ""
+    identity_pool: str | None = None
+
+    def bearer(self) -> str:
+        """Read for each request, since a token's file is renewed in place."""
+        return self._given("token", self.token, self.token_file).strip()
+
+    @model_validator(mode="after")
+    def _one_login(self) -> Self:
+        if sum(map(bool, (self.token, self.token_file, self.username))) > 1:
+            raise ValueError("set one of token, token_file and username")
+        if self.token_url and not self.username:
+            raise ValueError("token_url needs the client's id as username")
+        return self
 
     @field_validator("url")
     @classmethod

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from pipeline.settings.connections import Secured
-from pipeline.settings.values import ROLES, SECOND, Duration, is_loopback
+from pipeline.settings.values import ROLES, SECOND, Duration, is_loopback, like
 
 ADDRESS = re.compile(r"(?:(?P<scheme>\w+)://)?(?P<host>([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?)/?")
 PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
@@ -67,7 +67,9 @@ class Kafka(Secured):
     token_url: str | None = None
     """An OIDC issuer's token endpoint. The username and password are the client's id and secret."""
     token_scope: str | None = None
-    token_provider: str | None = Field(default=None, pattern=r"^[\w.]+:[\w.]+$")
+    token_provider: (
+        Annotated[str, like(r"[\w.]+:[\w.]+", "a function such as auth.iam:token")] | None
+    ) = None
     """MODULE:FUNCTION, which returns a token and its expiry."""
     token_extensions: dict[str, str] = Field(default_factory=dict)
     properties: Properties = Field(default_factory=dict)

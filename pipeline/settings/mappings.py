@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from pipeline.limits import MAX_FEATURES
-from pipeline.settings.values import ClassName, Section, as_text
+from pipeline.settings.values import ClassName, Section, TopicName, as_text, listed
 
 if TYPE_CHECKING:
     from learners import Features
@@ -55,13 +55,14 @@ def _checked(place: str) -> str:
 
 type Place = Annotated[str, AfterValidator(_checked)]
 type Category = Annotated[str, BeforeValidator(as_text)]
+type Filter = dict[Place, Annotated[list[Category], BeforeValidator(listed), Field(min_length=1)]]
 
 
 class RecordMapping(Section):
-    format: Literal["avro", "json", "text"]
+    format: Literal["avro", "protobuf", "json", "text"]
     schema_file: Path | None = None
-    """The writers' Avro schema, if no registry has it."""
-    key_format: Literal["text", "avro", "json", "long", "int"] = "text"
+    """The writers' .avsc or .proto, if no registry has it."""
+    key_format: Literal["text", "avro", "protobuf", "json", "long", "int"] = "text"
     id: Place = "id"
     stream: Place | None = None
     timestamp: Place = "$timestamp"
@@ -69,6 +70,33 @@ class RecordMapping(Section):
     """Of a time that is a plain number."""
     time_zone: str | None = None
     """Of a time that states none."""
+    where: Filter = Field(default_factory=dict)
+    """A record is read only if each of these places has one of its values; "" is no value."""
+    unless: Filter = Field(default_factory=dict)
+    """Nor is it read if any of these does."""
+    decimals: dict[Place, Annotated[int, Field(ge=-100, le=100)]] = Field(default_factory=dict)
+    """The places that hold Kafka Connect's decimals, each with its scale."""
+    by_topic: dict[TopicName, dict[str, Any]] = Field(default_factory=dict)
+    """What differs in each of several topics."""
+
+    def for_topic(self, topic: str) -> Self:
+        if topic not in self.by_topic:
+            return self
+        own = self.by_topic[topic]
+        replaced = {
+            "by_topic",
+            *["constant"] * ("label" in own),
+            *["schema_file"] * ("format" in own),
+        }
+        return self.model_validate(self.model_dump(exclude=replaced) | own)
+
+    @model_validator(mode="after")
+    def _suits_each_topic(self) -> Self:
+        for topic, own in self.by_topic.items():
+            if fixed := own.keys() & {"by_topic", "columns", "numbers", "arrays", "categories"}:
+                raise ValueError(f"{min(fixed)} must be the same for {topic} as for the others")
+            self.for_topic(topic)
+        return self
 
     @field_validator("time_zone")
     @classmethod
@@ -104,6 +132,7 @@ class FeatureMapping(RecordMapping):
             *roles,
             *(column.name for column in self.layout.columns),
             *self.fields,
+            *self.decimals,
             *self.ignore,
         ]
 
@@ -135,7 +164,7 @@ class FeatureMapping(RecordMapping):
             raise ValueError("it has no columns; list some, or set learn_unlisted")
         if len(names) > MAX_FEATURES:
             raise ValueError(f"columns may make {MAX_FEATURES:,} features, not {len(names):,}")
-        if any(len(set(listed)) < len(listed) for listed in (names, named, self.fields)):
+        if any(len(set(some)) < len(some) for some in (names, named, self.fields)):
             raise ValueError("a field or a category is listed twice")
         return self
 

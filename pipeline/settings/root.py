@@ -1,5 +1,6 @@
 """A pipeline's settings as a whole, and where they come from."""
 
+import re
 import tomllib
 from copy import replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from learners import Budget
 from pipeline.errors import Refusal
 from pipeline.settings.connections import Registry
 from pipeline.settings.kafka import Kafka
-from pipeline.settings.mappings import Mappings
+from pipeline.settings.mappings import FeatureMapping, LabelMapping, Mappings
 from pipeline.settings.sections import (
     Challenger,
     Features,
@@ -27,7 +28,9 @@ from pipeline.settings.sections import (
     Topics,
     Web,
 )
-from pipeline.settings.values import ROLES, TopicName
+from pipeline.settings.values import ROLES, TopicName, index_of, kind_of, role_of
+
+ESCAPE = re.compile(r"Unescaped|hex value")  # what tomllib makes of a Windows path
 
 
 class Settings(BaseSettings):
@@ -68,8 +71,13 @@ class Settings(BaseSettings):
         """Reads a settings file, if any, and then the environment."""
         try:
             values = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
+        except UnicodeError:
+            raise Refusal(f"{path} is not UTF-8 text; save it in that encoding") from None
         except ValueError as error:
-            raise Refusal(f"{path} is not TOML: {error}") from None
+            hint = "; write \\ as /, or put the text in 'single quotes'" * bool(
+                ESCAPE.search(str(error))
+            )
+            raise Refusal(f"{path} is not TOML: {error}{hint}") from None
         return cls._checked(cls, values)
 
     @classmethod
@@ -117,7 +125,22 @@ class Settings(BaseSettings):
         >>> Settings.of(name="quality").topic("dead_letters")
         'quality-dead-letters'
         """
-        return getattr(self.topics, role, None) or self.own_topic(role)
+        return self.topics_of(kind_of(role))[index_of(role)]
+
+    def topics_of(self, kind: str) -> list[str]:
+        return (getattr(self.topics, kind, None) or self.own_topic(kind)).split(",")
+
+    def roles(self, *kinds: str) -> list[str]:
+        """A role for each topic of these kinds, or of all.
+
+        >>> Settings.of(topics={"labels": ["reviews", "refunds"]}).roles("features", "labels")
+        ['features', 'labels', 'labels#2']
+        """
+        return [role_of(k, n) for k in kinds or ROLES for n in range(len(self.topics_of(k)))]
+
+    def mapping_of(self, role: str) -> FeatureMapping | LabelMapping | None:
+        mapping: FeatureMapping | LabelMapping | None = getattr(self.mapping, kind_of(role), None)
+        return mapping and mapping.for_topic(self.topic(role))
 
     def own_topic(self, role: str) -> str:
         return f"{self.name}-{role.replace('_', '-')}"
@@ -155,10 +178,24 @@ class Settings(BaseSettings):
     @model_validator(mode="after")
     def _topics_differ(self) -> Self:
         roles: dict[str, str] = {}
-        for role in ROLES:
-            if (other := roles.setdefault(self.topic(role), role)) != role:
-                raise ValueError(f"{other} and {role} cannot share the topic {self.topic(role)}")
+        for role in self.roles():
+            kind, topic = kind_of(role), self.topic(role)
+            if (other := roles.setdefault(topic, kind)) != kind and kind != "labels":
+                raise ValueError(f"{other} and {kind} cannot share the topic {topic}")
         return self
+
+    def refuse_if_unmapped(self) -> None:
+        """`init` has the topics before it has the mappings, so only a reader asks for both."""
+        shared = set(self.topics_of("features")).intersection(self.topics_of("labels"))
+        if shared and not (self.mapping.features and self.mapping.labels):
+            raise Refusal(
+                f"features and labels cannot share the topic {min(shared)} without a mapping for "
+                "each; run `weakstream init`"
+            )
+        for kind in ("features", "labels"):
+            listed = getattr(getattr(self.mapping, kind), "by_topic", {})
+            if strays := listed.keys() - self.topics_of(kind):
+                raise Refusal(f"mapping.{kind}.by_topic has {min(strays)}; add it to topics.{kind}")
 
     @model_validator(mode="after")
     def _name_the_mapped_features(self) -> Self:

@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, cast
 
-from pydantic import BeforeValidator, Field, SecretStr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, TypeAdapter, model_validator
 
 from learners import KINDS, STRATEGIES, Budget, class_key
 from pipeline.errors import Refusal
@@ -12,6 +12,7 @@ from pipeline.limits import MAX_FEATURES
 from pipeline.settings.values import (
     DAY,
     HOUR,
+    MAX_TOPICS,
     MINUTE,
     BudgetText,
     ClassName,
@@ -21,6 +22,7 @@ from pipeline.settings.values import (
     Share,
     TopicName,
     is_loopback,
+    like,
     one_of,
 )
 
@@ -35,9 +37,25 @@ def _start(value: object) -> object:
     return moment.replace(tzinfo=moment.tzinfo or UTC)
 
 
+def _joined(names: object) -> object:
+    """A list is kept with commas, as a variable or an option gives it; no topic's name has one."""
+    is_list = isinstance(names, list) and all(isinstance(name, str) for name in names)
+    return ",".join(cast(list[str], names)) if is_list else names
+
+
+def _each_a_name(names: str) -> str:
+    each = [TypeAdapter(TopicName).validate_python(name.strip()) for name in names.split(",")]
+    if len(set(each)) < len(each) or len(each) > MAX_TOPICS:
+        raise ValueError(f"it may list {MAX_TOPICS} topics, each once")
+    return ",".join(each)
+
+
+type TopicNames = Annotated[str, BeforeValidator(_joined), AfterValidator(_each_a_name)]
+
+
 class Topics(Section):
-    features: TopicName = "features"
-    labels: TopicName = "labels"
+    features: TopicNames = "features"
+    labels: TopicNames = "labels"
     answers: TopicName = "answers"
     predictions: TopicName = "predictions"
     queries: TopicName = "queries"
@@ -73,7 +91,7 @@ class Origin(Section):
 class Features(Section):
     names: list[str] | None = Field(default=None, min_length=1, max_length=MAX_FEATURES)
     count: int | None = Field(default=None, ge=0, le=MAX_FEATURES)
-    image: str | None = Field(default=None, pattern=r"^\d+x\d+(x3)?$")
+    image: Annotated[str, like(r"\d+x\d+(x3)?", "a size such as 28x28 or 32x32x3")] | None = None
     """HEIGHTxWIDTH or HEIGHTxWIDTHx3, if annotators should see the features as a picture."""
     text_model: str | None = Field(default=None, min_length=1)
     """A pretrained model that embeds free text: a hub name or a folder."""

@@ -29,6 +29,24 @@ INTERNAL = ("arrivals", "samples", "state")
 SOURCES = (*INPUTS, "control")  # that intake reads
 ROLES = SOURCES + OUTPUTS + INTERNAL
 READ = (*SOURCES, "arrivals", "samples")  # by the workers' group
+MAX_TOPICS = 100  # of one role
+
+
+def kind_of(role: str) -> str:
+    """Features and labels may have further topics, whose roles are numbered.
+
+    >>> kind_of("labels#2"), kind_of("labels")
+    ('labels', 'labels')
+    """
+    return role.partition("#")[0]
+
+
+def role_of(kind: str, index: int) -> str:
+    return f"{kind}#{index + 1}" if index else kind
+
+
+def index_of(role: str) -> int:
+    return int(role.partition("#")[2] or 1) - 1
 
 
 def milliseconds(duration: object) -> int:
@@ -87,6 +105,20 @@ def one_of(names: Collection[str]) -> AfterValidator:
     return AfterValidator(check)
 
 
+def like(pattern: str, example: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"{text!r:.60} is not {example}")
+        return text
+
+    return AfterValidator(check)
+
+
+def listed(value: object) -> object:
+    """One value will do for a list of one."""
+    return value if isinstance(value, list | tuple) else [value]
+
+
 type Duration = Annotated[int, BeforeValidator(milliseconds), PlainSerializer(spelled)]
 type BudgetText = Annotated[
     Budget, PlainValidator(lambda text: Budget.parse(str(text))), PlainSerializer(str)
@@ -95,7 +127,10 @@ type ClassName = Annotated[
     str, BeforeValidator(as_text), Field(min_length=1, max_length=MAX_NAME_BYTES)
 ]
 type Share = Annotated[float, Field(gt=0, lt=1)]
-type TopicName = Annotated[str, Field(pattern=r"^[a-zA-Z0-9._-]{1,220}$")]
+type TopicName = Annotated[
+    str,
+    like(r"[a-zA-Z0-9._-]{1,220}", "a name such as card-payments.v2, of 220 characters at most"),
+]
 type Port = Annotated[int, Field(ge=0, le=65535)]
 
 

@@ -13,6 +13,7 @@ from xxhash import xxh3_64_intdigest
 
 from learners import Array
 from pipeline.errors import Refusal
+from pipeline.settings import index_of, role_of
 from pipeline.stages.packing import Parts
 
 PLAIN, NAMED, CORRECTING, CONTROL = VERSIONS = 1, 2, 3, 4  # a batch has the lowest that holds it
@@ -37,11 +38,26 @@ COLUMNS = pa.schema(
         "label": pa.string(),
         "fields": pa.map_(pa.string(), pa.string()),
         "serial": pa.int64(),  # the join's number for an event, which its label carries too
-        "partition": pa.int32(),  # with offset, where the input record is
+        "partition": pa.int32(),  # with offset, where the input record is; see `home`
         "offset": pa.int64(),
     }
 )
 NO_ROWS = pa.RecordBatch.from_pylist([], schema=COLUMNS)
+TOPIC_STRIDE = 2**20
+
+
+def home(role: str, partition: int) -> int:
+    """A row's `partition`, which also says which of several topics it came from."""
+    return index_of(role) * TOPIC_STRIDE + partition
+
+
+def from_home(kind: str, number: int) -> tuple[str, int]:
+    """
+    >>> from_home("labels", home("labels#2", 5))
+    ('labels#2', 5)
+    """
+    index, partition = divmod(number, TOPIC_STRIDE)
+    return role_of(kind, index), partition
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ def _marks_seen(values: pa.Array) -> Counter[str]:
     """How many cells can be read with only one of the decimal marks."""
     if not pa.types.is_string(values.type):
         return Counter()
-    text = cells.as_text(values.slice(0, 2000).unique())
+    text = cells.number_text(values.slice(0, 2000).unique())
     point, comma = spelled_with(text, "."), spelled_with(text, ",")
     only = {".": pc.and_not(point, comma), ",": pc.and_not(comma, point)}
     return +Counter({mark: mask.true_count for mark, mask in only.items()})

@@ -26,6 +26,7 @@ def as_classes(column: pa.Array, numbered: bool, spellings: Spellings[str]) -> p
     coded = cells.as_text(column).dictionary_encode()
     names = cells.as_categories(coded.dictionary)
     if numbered:
+        names = pc.replace_substring(names, "\N{MINUS SIGN}", "-")
         whole = r"^\+?(-?\d+)([.,]0+)?$"
         names = pc.replace_substring_regex(cells.without_missing(names), whole, r"\1")
     spelt = [name and spellings.add(name) for name in names.to_pylist()]
@@ -33,7 +34,7 @@ def as_classes(column: pa.Array, numbered: bool, spellings: Spellings[str]) -> p
 
 
 def as_ids(column: pa.Array) -> pa.Array:
-    text = cells.as_text(column)
+    text = cells.as_text(cells.as_codes(column))
     cells.refuse(text.is_null(), text, "is no id; every row needs one")
     return text
 

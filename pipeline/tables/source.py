@@ -2,12 +2,24 @@
 
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 
 BATCH_CELLS = 1 << 20  # Arrow takes some microseconds for each column of each batch
+
+
+class Dialect(NamedTuple):
+    """What the user says of a file."""
+
+    target: str | None = None
+    encoding: str = "utf-8"
+    header: bool | None = None
+    """Whether the columns have names; by default, they must look so."""
+    features: int = 0
+    """How many it has at least, for a format that does not say."""
 
 
 class Source(ABC):
@@ -15,6 +27,8 @@ class Source(ABC):
 
     rows: int | None = None
     """How many rows there are, if the format says."""
+    categories: Sequence[str] = ()
+    """The columns that the format declares to be such."""
     decimal_comma_likely = False
 
     def __init__(self, path: Path) -> None:

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import replace
 from functools import partial
@@ -19,7 +19,8 @@ from pipeline.tables import roles
 from pipeline.tables.chunk import Chunk
 from pipeline.tables.decimals import Decimals, typed
 from pipeline.tables.formats import open_source
-from pipeline.tables.source import Source, fold
+from pipeline.tables.serial_dates import SerialDates
+from pipeline.tables.source import Dialect, Source, fold
 from pipeline.tables.summary import described
 
 HEAD_ROWS = 10_000
@@ -37,9 +38,14 @@ class Table:
     """Iterate over it, any number of times, for its chunks. `open_table` makes one."""
 
     def __init__(
-        self, source: Source, layout: Features, decimals: dict[str, str], roles: dict[str, Role]
+        self,
+        path: Path,
+        source: Source,
+        layout: Features,
+        decimals: dict[str, str],
+        roles: dict[str, Role],
     ) -> None:
-        self.path = source.path
+        self.path = path
         self.rows = source.rows
         """How many rows there are, if the format says or the table has been read once."""
         self.layout, self.left_out = layout, layout.left_out
@@ -119,22 +125,36 @@ def open_table(
     ignore: Sequence[str] = (),
     categories: Sequence[str] = (),
     classes: Sequence[str] = (),
+    dates: Sequence[str] = (),
     decimal: str | None = None,
     encoding: str = "utf-8",
+    header: bool | None = None,
     like: Table | None = None,
 ) -> Table:
-    """Opens CSV, TSV, JSON Lines (any of them compressed), Parquet or `.npz`.
+    """Opens a table in any format that `formats` has a reader for.
 
     `target`, `id`, `time`, `stream` and `delay` name the columns that fill a chunk's other fields.
     `categories` names columns to treat as categories even if they hold numbers. `classes` are
     known in advance, in the spelling to use. With `like`, the columns are read as in that table,
-    so that one model can take both.
+    so that one model can take both. `dates` names columns of a spreadsheet's day numbers, and
+    `header` says whether a text file has one. The target may be "first" or "last".
     """
     path = Path(path)
     with _naming(path):
-        source = open_source(path, target, encoding)
+        source = open_source(
+            path, Dialect(target, encoding, header, len(like.features) if like else 0)
+        )
+        source = SerialDates(source, dates) if dates else source
         head = _head(source)
-        find = partial(_find, names=head.keys())
+        names = list(head)
+        while (
+            len(names) > 1
+            and cells.NO_NAME.fullmatch(names[-1])
+            and not head[names[-1]].drop_null()
+        ):
+            names.pop()  # a separator at the end of each line makes no last column
+        find = partial(_find, names=list(head), last=names[-1])
+        deque(map(find, dates), maxlen=0)  # which refuses a name that is no column's
         decimals = Decimals(head, decimal, source.decimal_comma_likely)
 
         fields = {}
@@ -150,7 +170,10 @@ def open_table(
             mark = decimals.mark(find(delay))
             fields["delays"] = Role(find(delay), partial(roles.as_delays, decimal=mark))
 
-        ignored, declared = dict.fromkeys(map(find, ignore), "ignored"), set(map(find, categories))
+        ignored, declared = (
+            dict.fromkeys(map(find, ignore), "ignored"),
+            set(map(find, [*categories, *source.categories])),
+        )
         taken = {role.column for role in fields.values()} | ignored.keys()
         times = []
         if time is not None:
@@ -163,7 +186,7 @@ def open_table(
             layout = _infer(source, rest, declared - taken, ignored, times)
         else:
             layout = Features([replace(c, name=find(c.name)) for c in like.layout.columns], ignored)
-        return Table(source, layout, _marks(source, head, layout, decimals), fields)
+        return Table(path, source, layout, _marks(source, head, layout, decimals), fields)
 
 
 def _batches(source: Source) -> Iterator[pa.RecordBatch]:
@@ -263,11 +286,13 @@ def _joined(parts: list[pa.Array]) -> pa.Array:
     return pa.concat_arrays(parts)
 
 
-def _find(wanted: str, names: Collection[str]) -> str:
-    """The column of this name, in any letter case."""
+def _find(wanted: str, names: Sequence[str], last: str) -> str:
+    """The column of this name, in any letter case, or else the first or the last."""
     found = [wanted] if wanted in names else [name for name in names if fold(name) == fold(wanted)]
     if len(found) == 1:
         return found[0]
+    if not found and fold(wanted) in ("first", "last"):
+        return names[0] if fold(wanted) == "first" else last
     if found:
         raise ValueError(f"{wanted!r} may be any of the columns {', '.join(found)}")
     shown = list(names)

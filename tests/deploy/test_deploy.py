@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from prometheus_client import generate_latest
 
 from pipeline.cli import main
 from pipeline.process import GRACE_SECONDS
@@ -126,6 +127,15 @@ def test_every_metric_and_label_exists():
         assert all({*grouped, *matched} <= labels[name] for name in names), query
         for label, known in {"kind": advice.KINDS, "role": READ}.items():
             assert label not in matched or set(matched[label].split("|")) <= set(known), query
+
+
+def test_promtool_has_no_objection_to_the_metrics(needs):
+    needs("promtool")
+    figures = view(Settings.of(), History(AvroCodec(Record.METRIC)), 0)
+    figures["workers"] = [{"name": "worker", "latency_median_ms": 5, "latency_p99_ms": 9}]
+    text = generate_latest(Exposition("name", Reporter("worker"), figures)).decode()
+    assert 'percentile="99"' in text
+    programs.run("promtool", "check", "metrics", input=text)
 
 
 def test_prometheus_takes_its_settings_and_the_alerts_fire_when_they_should(run, tmp_path):

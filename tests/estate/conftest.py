@@ -6,6 +6,7 @@ from tests.support.registry import StandInRegistry
 
 
 @pytest.fixture
-def registry():
-    with closing(StandInRegistry()) as stand_in:
-        yield stand_in
+def stand_in():
+    """For the faults and features that the real registry cannot be made to show."""
+    with closing(StandInRegistry()) as server:
+        yield server

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.errors import Refusal
-from pipeline.records.writer import Writer
+from pipeline.records.avro.writer import Writer
 from tests.estate.support import avro, logical, read, record
 from tests.support.records import NOW, Raw
 
@@ -118,9 +118,9 @@ def test_types_that_the_batch_decoder_lacks(through, size):
     whole = avro(schema, datum)
     data = [*chain, whole[:-3], whole + b"\0", b"", datum]
     rows, errors = through(schema, data, arrays={"wave": 2}, fields=["previous.clock"])
-    assert [row["features"] for row in rows] == [[1, 2]] * 5
+    assert [row["features"] for row in rows] == [[1, 2]] * 6
     assert rows[1]["fields"] == {"previous.clock": "5"}
-    assert list(errors) == [4, 5, 6, 7]  # the first is past the limit on nesting in itself
+    assert list(errors) == [5, 6, 7]
 
 
 @given(st.sampled_from([16, 7]), st.integers(0, 45), st.binary(max_size=12))
@@ -198,22 +198,36 @@ def nested(depth, width=1):
     return schema
 
 
-def test_a_schema_at_the_limit_of_nesting_works():
-    assert Writer(json.dumps(nested(24))).decode([b"\0"], 0).errors == {}
+@pytest.mark.parametrize("schema", [nested(24), nested(40), nested(20, width=3)])
+def test_a_deep_or_wide_schema_is_read(schema):
+    assert Writer(json.dumps(record("Top", x=["null", schema]))).decode([b"\0"], 0).errors == {}
+
+
+def test_a_record_that_would_fill_the_memory_or_the_stack_is_refused(through):
+    schema = record("R", x="int", nulls={"type": "array", "items": "null"}, next=["null", "R"])
+    endless, deep = b"\2" + avro("long", 2**60), b"\2\0\2" * 10_000 + b"\2\0\0"
+    rows, errors = through(schema, [endless, deep, b"\2\6\0\0"], numbers=["x"])
+    assert len(rows) == 1 and list(errors) == [0, 1]
+    assert "zero-byte collection" in errors[0] and "over 200 levels" in errors[1]
+
+
+def test_a_schema_that_names_an_unknown_type_is_refused(through):
+    with pytest.raises(Refusal, match="Undefined"):
+        through(record("R", x="Undefined"), [], numbers=["x"])
 
 
 @pytest.mark.parametrize(
-    ("schema", "cause"),
+    ("kind", "body", "text"),
     [
-        (nested(25), "nests deeper than the limit of 24"),
-        (nested(20, width=3), "more fields than the limit of 50,000"),
-        (record("R", x={"type": "array", "items": "null"}), "items can hold nothing"),
-        (record("R", x="Undefined"), "Undefined"),
+        ({"type": "enum", "name": "E", "symbols": ["ok", "défaut"]}, b"\2", "défaut"),
+        ({"type": "Named"}, b"\0", "A"),
+        (record("other.In", label="Named"), b"\0", None),
     ],
 )
-def test_schemas_past_the_limits_are_refused(through, schema, cause):
-    with pytest.raises(Refusal, match=cause):
-        through(schema, [], numbers=["x"])
+def test_names_as_javas_reader_takes_them(through, kind, body, text):
+    schema = record("R", first={"type": "enum", "name": "Named", "symbols": ["A"]}, label=kind)
+    rows, _ = through(schema, [b"\0" + body], "labels", label="label" if text else "label.label")
+    assert rows[0]["label"] == (text or "A")
 
 
 def test_a_map_gives_the_last_value_of_a_key_and_none_for_an_absent_one(through):
@@ -226,3 +240,13 @@ def test_a_map_gives_the_last_value_of_a_key_and_none_for_an_absent_one(through)
         rows, errors = through(schema, data, numbers=["by.a", "by.c"])
         assert not errors
         assert str([row["features"] for row in rows]) == features
+
+
+@pytest.mark.parametrize("others", [[], ["string"]])
+def test_an_array_in_a_record_that_is_absent_is_missing_and_not_empty(through, others):
+    inner = record("In", wave={"type": "array", "items": "double"})
+    data = [{"in": None}, {"in": {"wave": [1, 2]}}]
+    rows, errors = through(
+        record("R", **{"in": ["null", inner, *others]}), data, arrays={"in.wave": 2}
+    )
+    assert (errors, str([row["features"] for row in rows])) == ({}, "[[nan, nan], [1.0, 2.0]]")

@@ -56,7 +56,7 @@ class Story:
         queries = {"budget": "1/1000", "strategy": "memory"}
         self.settings = Settings.of(learner={"kind": kind}, queries=queries)
         self.intake = Intake(self.settings, dict.fromkeys(INPUTS, 1))
-        self.sources = {role: SourceTask(role, Source(role, 0), 0) for role in INPUTS}
+        self.sources = {role: SourceTask(role, [Source(role, 0)], 0) for role in INPUTS}
         makers = {"arrivals": partial(Join, partitions=1), "samples": Learn}
         self.tasks = {role: StageTask(role, 0, make) for role, make in makers.items()}
         self.state, self.logs = {}, {}
@@ -66,7 +66,7 @@ class Story:
         reads = []
         for role, task in self.sources.items():
             record = Record.FEATURE if role == "features" else Record.LABEL
-            reads.append(Read(task.source, (), True, record.batch(inputs.get(role, ()))))
+            reads.append(Read(task.sources[0], (), True, record.batch(inputs.get(role, ()))))
         outputs, published = [self.intake.process(reads, NOW)], {}
         for output in outputs:
             for role, records in output.records:

@@ -12,7 +12,7 @@ def test_every_event_is_served_once_in_order_and_no_offset_runs_ahead(partitions
         ("events", n): [Raw(bytes(size), offset=2 * offset) for offset in range(count)]
         for n, (count, size) in enumerate(partitions)
     }
-    ration, served = Ration("events"), {partition: [] for partition in logs}
+    ration, served = Ration(["events"]), {partition: [] for partition in logs}
     fetch = {partition: Fetched(log, 2 * len(log), 0) for partition, log in logs.items()}
     labels = {("labels", 0): Fetched([Raw(b"")] * 999, 999, 0)}
     while served != logs:

@@ -1,12 +1,12 @@
-"""A stand-in for the Schema Registry."""
+"""A stand-in for the Schema Registry: for faults, logins, contexts and GUIDs."""
 
 import base64
 import json
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote, urlsplit
-from uuid import uuid4
+from urllib.parse import parse_qs, unquote, urlsplit
+from uuid import UUID, uuid4
 
 
 class StandInRegistry:
@@ -39,17 +39,25 @@ class StandInRegistry:
             versions.append(schema_id)
         return schema_id
 
-    def answer(self, method, path, body, authorization):
+    def answer(self, method, path, query, body, authorization):
         self.requests.append((method, path))
         if self.failing:
             return self.failing, {"error_code": self.failing, "message": "Not now"}
-        if self.login and authorization != f"Basic {base64.b64encode(self.login).decode()}":
+        if path == "token" and authorization == f"Basic {base64.b64encode(b'app:right').decode()}":
+            return 200, {"access_token": "issued", "token_type": "Bearer", "expires_in": 600}
+        basic = isinstance(self.login, bytes) and f"Basic {base64.b64encode(self.login).decode()}"
+        if self.login and authorization != (basic or f"Bearer {self.login}"):
             return 401, {"error_code": 401, "message": "Unauthorized"}
         if path == "subjects":
             return 200, list(self.subjects)
-        if found := re.fullmatch(r"schemas/ids/(\d+)", path):
-            if 1 <= int(found[1]) <= len(self.schemas):
-                return 200, self.schemas[int(found[1]) - 1]
+        if found := re.fullmatch(r"schemas/(ids|guids)/(.+)", path):
+            number = int(found[2]) if found[1] == "ids" else UUID(found[2]).int
+            # An id is known only in its own context, which a request names as its subject.
+            contexts = {
+                re.match(r":\..*:|", s)[0] for s, ids in self.subjects.items() if number in ids
+            }
+            if re.match(r":\..*:|", query.get("subject", [""])[0])[0] in contexts:
+                return 200, self.schemas[number - 1]
             return 404, {"error_code": 40403, "message": "Schema not found"}
         if found := re.fullmatch(r"compatibility/subjects/(.+)/versions/latest", path):
             if (subject := unquote(found[1])) in {*self.subjects, *self.incompatible}:
@@ -64,7 +72,10 @@ class StandInRegistry:
             return 404, {"error_code": 40401, "message": "Subject not found"}
         for version, schema_id in enumerate(self.subjects[subject], 1):
             entry = self.schemas[schema_id - 1]
-            if rest[1:] == [str(version)] or (body and body["schema"] == entry["schema"]):
+            is_last = version == len(self.subjects[subject])
+            if rest[1:] in ([str(version)], is_last and ["latest"]) or (
+                body and body["schema"] == entry["schema"]
+            ):
                 return 200, {"subject": subject, "version": version, "id": schema_id} | entry
         return 404, {"error_code": 40403, "message": "Schema not found"}
 
@@ -72,9 +83,10 @@ class StandInRegistry:
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        path = urlsplit(self.path).path.split("/", 2)[2]
+        path, query = (url := urlsplit(self.path)).path.split("/", 2)[2], parse_qs(url.query)
+        sent = json.loads(body) if body.startswith(b"{") else None
         status, reply = self.server.registry.answer(
-            self.command, path, body and json.loads(body), self.headers.get("Authorization")
+            self.command, path, query, sent, self.headers.get("Authorization")
         )
         self.send_response(status)
         self.send_header("Content-Type", "application/vnd.schemaregistry.v1+json")

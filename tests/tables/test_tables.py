@@ -9,7 +9,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from pipeline.tables import Chunk, delimited, formats, open_table, selection, table
+from pipeline.tables import Chunk, formats, open_table, selection, table
+from pipeline.tables.formats import delimited
 
 CLEAN = "temp,load,colour,class\n1200.5,0.25,red,-1\n-3,,blue,1\n7.75,0.5,red,\n"
 X = [[1200.5, 0.25], [-3, np.nan], [7.75, 0.5]]
@@ -143,7 +144,7 @@ def test_lists_and_nested_objects_become_features(saved):
         ("", "the file is empty"),
         ("a,class\n", "the table has no rows"),
         ("a,b\n1,2\n", "no column is named 'class'; there are a, b"),
-        ("1.5,2\n2.5,3\n", "row 1 holds numbers"),
+        ("1.5,2\n2.5,3\n", "row 1 looks like data"),
         ("a,a,class\n1,2,3\n", "two columns are named 'a'"),
         ("id,class\n1,a\n2,b\n", "no column can be a feature; left out: id (ids)"),
         ("Title\n\na,b,class\n1,2,x\n  \n\n3,4,y\noops,5,x\n", "row 8, column 'a': 'oops' is not"),
@@ -173,7 +174,7 @@ def test_a_fault_is_named(saved, content, message):
 def test_a_fault_in_json_lines_is_named(saved, second, message):
     good = '{"v": [1.5, 2], "class": 0}\n'
     with pytest.raises(ValueError, match=re.escape(message)):
-        read(saved(f"{good}{second}\n{good}", "t.jsonl"))
+        read(saved(f"{good}{second}\n{good * 9}", "t.jsonl"))
 
 
 def test_options_settle_what_a_file_cannot(saved):
@@ -254,7 +255,7 @@ def test_a_json_key_may_first_appear_anywhere(saved, monkeypatch):
 
 
 def test_json_with_ever_new_keys_is_refused(saved, monkeypatch):
-    monkeypatch.setattr(formats, "MAX_FEATURES", 10)
+    monkeypatch.setattr(formats.objects, "MAX_FEATURES", 10)
     with pytest.raises(ValueError, match="it has over 10 keys"):
         open_table(saved("".join(f'{{"k{n}": 1}}\n' for n in range(11)), "t.jsonl"))
 

@@ -91,7 +91,35 @@ def test_label_studio_annotations_are_answers_and_predictions_are_not(group, que
     path.write_text(json.dumps([risky | cancelled, plain | {"annotations": [done]}]))
     assert queries("import", path).exit_code == 0
     [answer] = read(group.settings, "answers")
-    assert (answer["id"], answer["label"], answer["annotator"]) == ("plain", "dog", "4")
+    assert (answer["id"], answer["label"], answer["annotator"]) == ("plain", "dog", None)
+
+
+@pytest.mark.parametrize(
+    ("annotations", "answer", "said"),
+    [
+        ([{"sure": "cat"}], None, "no choice is from a control named label"),
+        ([{"sure": "cat", "label": "dog"}], "dog", ""),
+        ([{"label": "cat"}, {"label": "dog"}, {"label": "Dog"}], "dog", ""),
+        ([{"label": "cat"}, {"label": "dog"}], None, "a tie between cat and dog"),
+    ],
+)
+def test_a_tasks_answer_is_the_majority_of_the_label_control(
+    group, queries, tmp_path, annotations, answer, said
+):
+    queries("export", path := tmp_path / "tasks.json")
+    _, task = json.loads(path.read_text(encoding="utf-8"))
+    task["annotations"] = [
+        {
+            "completed_by": 1,
+            "result": [{"from_name": n, "value": {"choices": [c]}} for n, c in choices.items()],
+        }
+        for choices in annotations
+    ]
+    path.write_text(json.dumps([task]))
+    done = queries("import", path, "--annotator", "night-shift")
+    assert done.exit_code == 0 and said in done.stderr
+    sent = [(a["label"], a["annotator"]) for a in read(group.settings, "answers")]
+    assert sent == [(answer, "night-shift")] * bool(answer)
 
 
 def test_the_manuals_subscriber_answers_a_query(deploy, stack):

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from learners.features.cells import as_categories, is_tidy, spelled
+from learners.features.cells import as_categories, as_codes, is_tidy, spelled
 from learners.features.column import Column
 from learners.features.sample import Sample
 from learners.kernels.arrays import Array
@@ -42,7 +42,7 @@ class Category(Column):
     def entries(self, cells: pa.Array) -> pa.Array:
         if pa.types.is_dictionary(cells.type):
             return self.entries(cells.dictionary).take(cells.indices)
-        return self._tidy(_codes(cells) if pa.types.is_floating(cells.type) else spelled(cells))
+        return self._tidy(as_codes(cells))
 
     @property
     def features(self) -> list[str]:
@@ -66,11 +66,3 @@ class Category(Column):
 
     def _tidy(self, text: pa.Array) -> pa.Array:
         return text if self.exact else as_categories(text)
-
-
-def _codes(floats: pa.Array) -> pa.Array:
-    """One gap makes floats of a frame's whole numbers. They must remain the same codes."""
-    floats = floats.cast(pa.float64())
-    whole = pc.and_(pc.equal(pc.floor(floats), floats), pc.less(pc.abs(floats), 2.0**63))
-    text = pc.if_else(whole, spelled(floats.cast(pa.int64(), safe=False)), spelled(floats))
-    return pc.if_else(pc.is_nan(floats), None, text)

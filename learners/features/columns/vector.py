@@ -45,6 +45,8 @@ class Vector(Column):
         varies = unproven or count < USUAL * len(lengths)
         if (varies or not width) and not pa.types.is_floating(items.type) and are_whole(items):
             return None
+        if varies and not unproven:
+            return "lists of different lengths"
         return cls(sample.name, width) if width else "mostly empty lists"
 
     @property

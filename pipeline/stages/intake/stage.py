@@ -12,8 +12,9 @@ import learners
 from learners import Array
 from pipeline.limits import MAX_RECORD_BYTES
 from pipeline.records import formats
+from pipeline.records.mapped import without_filtered
 from pipeline.records.raw import Unread
-from pipeline.settings import INPUTS, Settings
+from pipeline.settings import INPUTS, Settings, kind_of
 from pipeline.stages import batch as batches
 from pipeline.stages import controls, packing
 from pipeline.stages.batch import ANSWER, EVENT, LABEL, MAX_AHEAD, NEVER, Batch, Output
@@ -23,6 +24,9 @@ from pipeline.stages.layouts import Layouts
 from schemas import Record
 
 KINDS = {"features": EVENT, "labels": LABEL, "answers": ANSWER}
+
+type Letters = dict[tuple[str, int, int], dict[str, Any]]
+"""By topic, partition and offset, since features and labels may both refuse one record."""
 
 
 @dataclass
@@ -52,7 +56,8 @@ class Source:
         self.counts = dict(Counter(self.counts) + Counter(more))
 
     def metric(self) -> dict[str, Any]:
-        values = {self.role if name == "good" else name: n for name, n in self.counts.items()}
+        names = {"good": (kind := kind_of(self.role)), "filtered": f"{kind}_filtered"}
+        values = {names.get(name, name): n for name, n in self.counts.items()}
         name = f"{self.role}/{self.partition}"
         return {"source": "intake", "name": name, "values": values, "classes": {}}
 
@@ -76,16 +81,24 @@ class Intake:
         self._settings = settings
         name = settings.features.text_model
         self._embed = learners.open_text_model(name) if name else None
-        self._readers = {role: formats.reader(settings, role) for role in INPUTS}
+        settings.refuse_if_unmapped()
+        self._readers = {role: formats.reader(settings, role) for role in settings.roles(*INPUTS)}
         self._layouts = Layouts(settings)
-        self._partitions = {role: partitions[role] for role in ("features", "labels")}
+        timed = settings.roles("features", "labels")
+        self._partitions = {role: partitions[role] for role in timed if role in partitions}
+        features = {settings.topic(role): role for role in settings.roles("features")}
+        self._twins = {
+            r: features[t] for r in timed if features.get(t := settings.topic(r), r) != r
+        }
+        """For labels that share a topic with features, the role of those."""
 
     def process(self, reads: Sequence[Read], wall: int) -> Output:
         timed = [read for read in reads if read.source.role in self._partitions]
         before = [_report(read.source, caught_up=False) for read in timed]
-        dead_letters: list[dict[str, Any]] = []
-        inputs = [read for read in reads if read.source.role in INPUTS]
+        dead_letters: Letters = {}
+        inputs = [read for read in reads if read.source.role in self._readers]
         rows = batches.concat([self._admit(read, wall, dead_letters) for read in inputs])
+        self._keep_up([read.source for read in timed])
         after = [_report(read.source, read.caught_up) for read in timed]
 
         # Until the last piece the sources are behind, so the join waits for all of the pieces.
@@ -94,27 +107,32 @@ class Intake:
         output = Output([Batch(header | {"sources": before}, piece) for piece in early])
         output.arrivals.append(Batch(header | {"sources": after}, last))
         for read in reads:
-            if read.source.role not in INPUTS:
+            if read.source.role not in self._readers:
                 output.arrivals += self._controls(read, wall, dead_letters)
         if dead_letters:
-            output.records.append(("dead_letters", Record.DEAD_LETTER.batch(dead_letters)))
+            output.records.append(("dead_letters", Record.DEAD_LETTER.batch(dead_letters.values())))
         return output
 
-    def _controls(
-        self, read: Read, wall: int, dead_letters: list[dict[str, Any]]
-    ) -> Iterator[Batch]:
+    def _keep_up(self, sources: Sequence[Source]) -> None:
+        """Labels among events have been read as far as those, however few they are."""
+        marks = {(source.role, source.partition): source.watermark for source in sources}
+        for source in sources:
+            twin = self._twins.get(source.role, ""), source.partition
+            source.watermark = max(source.watermark, marks.get(twin, NEVER))
+
+    def _controls(self, read: Read, wall: int, dead_letters: Letters) -> Iterator[Batch]:
         for record in read.records:
             try:
                 entry = controls.read(value := record.value or b"")
             except ValueError as error:
                 where = self._settings.topic("control"), read.source.partition, record.offset
-                dead_letters.append(dead_letter(*where, wall, str(error), value))
+                dead_letters[where] = dead_letter(*where, wall, str(error), value)
                 read.source.count(dead_letters=1)
                 continue
             if isinstance(entry, controls.Control):
                 yield Batch({"control": entry.model_dump_json(), "offset": record.offset})
 
-    def _admit(self, read: Read, wall: int, dead_letters: list[dict[str, Any]]) -> pa.RecordBatch:
+    def _admit(self, read: Read, wall: int, dead_letters: Letters) -> pa.RecordBatch:
         source, refused = read.source, dict[int, str]()
         if read.decoded is not None:
             good = read.decoded
@@ -131,24 +149,24 @@ class Intake:
             refused |= {int(offsets[index]): cause for index, cause in broken.items()}
             sound = np.delete(np.arange(len(good)), list(broken))
             good, offsets = good.take(sound), offsets[sound]
+        letters = len(dead_letters)
         if refused:
-            where = self._settings.topic(source.role), source.partition
             values = {record.offset: record.value for record in read.records}
             for offset, cause in sorted(refused.items()):
-                dead_letters.append(
-                    dead_letter(*where, offset, wall, cause, values.get(offset) or b"")
-                )
+                where = self._settings.topic(source.role), source.partition, offset
+                letter = dead_letter(*where, wall, cause, values.get(offset) or b"")
+                dead_letters.setdefault(where, letter)
         source.advance(times := good["timestamp"].to_numpy(), wall)
         ahead = int((times > wall + MAX_AHEAD).sum())
-        source.count(good=len(good), dead_letters=len(refused), ahead_of_clock=ahead)
+        source.count(good=len(good), dead_letters=len(dead_letters) - letters, ahead_of_clock=ahead)
 
         columns = dict(zip(good.schema.names, good.columns, strict=True))
-        if source.role == "features":
+        if (kind := kind_of(source.role)) == "features":
             columns["features"] = self._layouts.stored(packing.pack(good, self._embed))
         return batches.make_rows(
             len(good),
-            kind=KINDS[source.role],
-            partition=source.partition,
+            kind=KINDS[kind],
+            partition=batches.home(source.role, source.partition),
             offset=offsets,
             **columns,
         )
@@ -163,9 +181,13 @@ class Intake:
             cause = f"the record is over the limit of {MAX_RECORD_BYTES:,} bytes"
             refused |= dict.fromkeys(oversize, cause)
             refused |= {r.offset: r.cause for r in read.records if isinstance(r, Unread)}
-            read.source.count(tombstones=left_out - len(refused))
+            if read.source.role not in self._twins:
+                read.source.count(tombstones=left_out - len(refused))
         good, errors = self._readers[read.source.role](records)
-        refused |= {records[index].offset: cause for index, cause in errors.items()}
+        causes = without_filtered(errors)
+        refused |= {records[index].offset: cause for index, cause in causes.items()}
+        if filtered := len(errors) - len(causes):
+            read.source.count(filtered=filtered)
         offsets = np.array([r.offset for r in records], np.int64)
         return good, np.delete(offsets, list(errors)) if errors else offsets
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from pipeline.settings import MINUTE, SECOND
+from pipeline.settings import MINUTE, SECOND, kind_of
 from pipeline.stages.batch import FOREVER, NEVER
 
 IDLE = SECOND  # with no event for this long, labels stop waiting for the feature time
@@ -25,7 +25,7 @@ class Clock:
             self.last_event = self.wall
         for role, partition, watermark, caught_up in header.get("sources", ()):
             self.sources[f"{role}/{partition}"] = {
-                "role": role,
+                "role": kind_of(role),
                 "watermark": watermark,
                 "fresh_until": self.wall + STALE if caught_up else NEVER,
             }

@@ -279,7 +279,9 @@ class Join:
             role, found = ROLES[kind], list(same)
             codec = formats.codec(self._settings, role)
             for row, value in zip(found, codec.encode(codec.record.batch(found)), strict=True):
-                where = self._settings.topic(role), row["partition"], row["offset"]
+                own, partition = batches.from_home(role, row["partition"])
+                own = own if own in self._settings.roles(role) else role  # it may have been dropped
+                where = self._settings.topic(own), partition, row["offset"]
                 self._dead_letters.append(
                     dead_letter(*where, self._clock.wall, row["cause"], value)
                 )

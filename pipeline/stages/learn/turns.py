@@ -33,8 +33,9 @@ class Turns:
     ) -> None:
         self._settings, self._models, self._snapshots = settings, models, snapshots
         self._challenger, self._scoring = challenger, scoring
-        prefix, ends = f"{settings.topic('features')}/", settings.origin.history.items()
-        self._history = {int(k.removeprefix(prefix)): n for k, n in ends if k.startswith(prefix)}
+        roles = {settings.topic(role): role for role in settings.roles("features")}
+        ends = ((where.split("/"), end) for where, end in settings.origin.history.items())
+        self._history = {batches.home(roles[t], int(n)): end for (t, n), end in ends if t in roles}
 
     def take(self, rows: pa.RecordBatch, time: int, wall: int, output: Output) -> list[Query]:
         """Publishes the predictions, and returns the queries."""

@@ -19,6 +19,7 @@ from pipeline.web.desk.cards import feature_names, picture, reason
 from pipeline.web.desk.named import named_values
 
 OWN_COLUMNS = ("label", "annotator", "guess", "id", "stream", "query")
+CONTROL = "label"  # the name of Label Studio's Choices that gives the class
 RISKY = re.compile(r"\s*[=+\-@＝＋－＠']|[\t\r\n]")  # noqa: RUF001
 CHUNK = 500
 
@@ -79,7 +80,7 @@ def write_tasks(file: TextIO, board: Board, keys: list[Key], features: Features)
         data |= {"features": named, "reason": reason(query)} | ({"image": image} if image else {})
         for (field, name), value in details.items():
             data.setdefault(field, {})[name] = value
-        choice = {"from_name": "label", "to_name": "event", "type": "choices"}
+        choice = {"from_name": CONTROL, "to_name": "event", "type": "choices"}
         guess = {
             "score": query["probabilities"].get(query["guess"]),
             "result": [choice | {"value": {"choices": [query["guess"]]}}],

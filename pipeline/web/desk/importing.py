@@ -1,15 +1,16 @@
 """Answers in from an exported file that has been filled in."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from learners import cells, class_key, is_blank
 from pipeline.tables.formats import open_source
-from pipeline.tables.source import fold
+from pipeline.tables.source import Dialect, fold
 from pipeline.web.desk.board import Board, Key, answer_to
-from pipeline.web.desk.exporting import RISKY
+from pipeline.web.desk.exporting import CONTROL, RISKY
 
 
 class Row(NamedTuple):
@@ -22,7 +23,7 @@ class Row(NamedTuple):
 
 
 def read_csv(path: Path, encoding: str) -> Iterator[Row]:
-    source, index = open_source(path, "query", encoding), 0
+    source, index = open_source(path, Dialect("query", encoding, header=True)), 0
     for batch in source.batches():
         found = dict(zip(map(fold, batch.schema.names), batch.columns, strict=True))
         if missing := [name for name in ("query", "label") if name not in found]:
@@ -39,24 +40,43 @@ def read_csv(path: Path, encoding: str) -> Iterator[Row]:
             index += 1
 
 
-def read_tasks(path: Path, encoding: str) -> Iterator[Row]:
-    """Label Studio's JSON export. Its predictions are our own guesses, and never answers."""
+def read_tasks(path: Path, encoding: str, report: Callable[[str], None]) -> Iterator[Row]:
+    """Label Studio's JSON export. Its predictions are our own guesses, and never answers.
+
+    A task's answer is that of most of its annotations. `report` hears of each that is passed over.
+    """
     tasks = json.loads(path.read_text(encoding).lstrip("\ufeff"))
     for number, task in enumerate(tasks if isinstance(tasks, list) else [tasks], 1):
         try:
-            query = str(task["data"]["query"])
-            rows = [
-                Row(f"task {number}", query, str(choice), _author(annotation))
-                for annotation in task.get("annotations", ())
-                if not annotation.get("was_cancelled")
-                for result in annotation["result"]
-                for choice in result.get("value", {}).get("choices", ())
-            ]
+            query, votes = str(task["data"]["query"]), list(_votes(task))
         except KeyError, TypeError, AttributeError:
             raise ValueError(
                 f"task {number} is not in Label Studio's JSON export format with data.query"
             ) from None
-        yield from rows
+        ranked = Counter(class_key(label) for label, _ in votes).most_common()
+        leaders = [key for key, count in ranked if count == ranked[0][1]]
+        won = {label: who for label, who in reversed(votes) if class_key(label) in leaders}
+        if len(leaders) > 1:
+            report(f"task {number} is passed over: it is a tie between {' and '.join(sorted(won))}")
+        elif won:
+            yield Row(f"task {number}", query, *won.popitem())
+        elif any(annotation.get("result") for annotation in _done(task)):
+            report(f"task {number} is passed over: no choice is from a control named {CONTROL}")
+
+
+def _done(task: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    return (each for each in task.get("annotations", ()) if not each.get("was_cancelled"))
+
+
+def _votes(task: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Each choice with its author. An export may give only a user's number, which names nobody."""
+    for annotation in _done(task):
+        author = annotation.get("completed_by")
+        name = author.get("email") if isinstance(author, dict) else author
+        for result in annotation["result"]:
+            if result.get("from_name", CONTROL) == CONTROL:
+                for choice in result.get("value", {}).get("choices", ()):
+                    yield str(choice), name if isinstance(name, str) else ""
 
 
 def answers(
@@ -90,8 +110,3 @@ def _key(text: str) -> Key:
     except ValueError:
         pass
     raise ValueError(f"its query, {text[:60]!r}, is not as it was exported")
-
-
-def _author(annotation: dict[str, Any]) -> str:
-    author = annotation.get("completed_by") or ""
-    return str(author.get("email", "") if isinstance(author, dict) else author)

@@ -54,8 +54,8 @@ def _of_worker(reporter: Reporter, view: View | None) -> list[Series]:
     state = health(reporter)
     workers = {worker["name"]: worker for worker in view["workers"]} if view else {}
     own = workers.get(reporter.worker, {})
-    parts = {"0.5": "latency_median_ms", "0.99": "latency_p99_ms"}
-    latency = {quantile: own[name] / 1000 for quantile, name in parts.items() if name in own}
+    parts = {"50": "latency_median_ms", "99": "latency_p99_ms"}
+    latency = {part: own[name] / 1000 for part, name in parts.items() if name in own}
     phases = {phase: phase == reporter.phase for phase in get_args(Phase.__value__)}
     lag = {role: reporter.lag.get(role, 0) for role in READ}
     return [
@@ -63,7 +63,7 @@ def _of_worker(reporter: Reporter, view: View | None) -> list[Series]:
         Series("worker_ready", "1 while this worker is processing.", state.ready),
         Series("worker_phase", "1 for the phase that this worker is in.", phases, "phase"),
         Series("worker_lag", "Offsets left to read in this worker's partitions.", lag, "role"),
-        Series("worker_latency_seconds", "From read to published.", latency, "quantile"),
+        Series("worker_latency_seconds", "From read to published.", latency, "percentile"),
         Series("worker_cpu_seconds_total", "CPU time of this worker.", time.process_time()),
     ]
 
@@ -97,6 +97,7 @@ def _of_pipeline(view: View) -> list[Series]:
         Series("events_total", "Events read.", view["events"]),
         Series("predictions_total", "Predictions published.", view["predictions"]),
         Series("dead_letters_total", "Input records refused.", view["dead_letters"]["count"]),
+        Series("filtered_total", "Records that a filter passed over.", view["filtered"], "role"),
         Series("labels_total", "Labels read.", labels["read"]),
         Series("label_outcomes_total", "What became of labels.", outcomes, "outcome"),
         Series("labels_unmatched", "Labels that have met no event.", labels["unmatched"]),

@@ -60,6 +60,8 @@ def _rows(view: View) -> Iterator[tuple[str, str]]:
     yield "Models", f"{models['count']:,} {models['kind']}, {decimal(int(models['bytes']))}, {size}"
     detected = "" if drift["detected"] is None else f"{drift['detected']:,.0f} detected, "
     yield "Drift", f"{detected}class mix shift {_percent(drift['class_mix_shift'])}"
+    if any(view["filtered"].values()):
+        yield "Filtered out", _counts({f"from {role}": n for role, n in view["filtered"].items()})
     yield "Dead letters", f"{view['dead_letters']['count']:,.0f}"
     for letter in view["dead_letters"]["recent"]:
         yield "", "{topic}, partition {partition}, offset {offset}: {cause}".format_map(letter)

@@ -96,6 +96,7 @@ def view(settings: Settings, history: History, now: int) -> View:
             "class_mix_shift": _shift(mix, classes),
         },
         "dead_letters": {"count": _dead_letters(counts), "lately": _dead_letters(lately)},
+        "filtered": {role: counts[f"{role}_filtered"] for role in ("features", "labels")},
         "streams": sorted(map(_stream, models), key=lambda stream: -stream["predictions"]),
     }
     return figures | {"problems": advice.problems(figures, _labels(lately))}

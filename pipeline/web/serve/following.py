@@ -7,18 +7,17 @@ import time
 from collections import OrderedDict, defaultdict
 from contextlib import closing
 
-from confluent_kafka import KafkaException, Message
-
 from learners import ActiveLearner
 from pipeline.errors import ERRORS
 from pipeline.kafka import clients
+from pipeline.kafka.refusals import trying_to
 from pipeline.kafka.topics import FIRST_LEARN_STATE
 from pipeline.runtime.committed import Committed
 from pipeline.runtime.tasks import PROGRESS, read_progress
 from pipeline.stages import initial_model
 from pipeline.stages.learn import cache
 from pipeline.stages.learn.models import Figures, figures_name
-from pipeline.stages.store import KEY, Store
+from pipeline.stages.store import KEY, Change, Store
 from pipeline.web.serve.served import Served
 
 WANTED = ("model/", "figures/")
@@ -81,7 +80,7 @@ class Follower:
         spans = clients.spans(self._settings, [(self._settings.topic("state"), n) for n in numbers])
         stores = {number: Store() for number in numbers}
         for message in clients.read(self._settings, spans):
-            if (key := _key(message)).startswith(WANTED):
+            if (key := clients.key(message)).startswith(WANTED):
                 stores[clients.position(message)[0][1]].restore(key, message.value())
         with self._lock:
             self._stores, self._held = stores, OrderedDict[str | None, tuple[Served, int]]()
@@ -91,23 +90,24 @@ class Follower:
         is_current = True
         while not self._stopped.is_set():
             try:
-                if not is_current:
-                    self._catch_up()
-                is_current = False
-                self._follow()
-            except (*ERRORS, KafkaException) as error:
+                with trying_to("follow the pipeline"):
+                    if not is_current:
+                        self._catch_up()
+                    is_current = False
+                    self._follow()
+            except ERRORS as error:
                 log.warning("Serving the models as they were, since: %s", error)
                 self._stopped.wait(LOOK_SECONDS)
 
     def _follow(self) -> None:
         """Until the topic is made again. Each commit ends with its progress, and comes whole."""
-        commits, look_at = defaultdict[int, list[Message]](list), time.monotonic() + LOOK_SECONDS
+        commits, look_at = defaultdict[int, list[Change]](list), time.monotonic() + LOOK_SECONDS
         with closing(clients.follow(self._settings, self._starts)) as fetches:
             while not self._stopped.is_set():
                 for message in next(fetches):
                     (_, number), _ = clients.position(message)
-                    if (key := _key(message)).startswith(WANTED):
-                        commits[number].append(message)
+                    if (key := clients.key(message)).startswith(WANTED):
+                        commits[number].append((key, message.value()))
                     elif key == PROGRESS and commits[number]:
                         read_progress(message.value() or b"")  # refuses a later format
                         self._apply(self._stores[number], commits.pop(number))
@@ -116,13 +116,9 @@ class Follower:
                         return
                     look_at = time.monotonic() + LOOK_SECONDS
 
-    def _apply(self, store: Store, commit: list[Message]) -> None:
+    def _apply(self, store: Store, commit: list[Change]) -> None:
         with self._lock:
-            for message in commit:
-                store.restore(key := _key(message), message.value())
+            for key, value in commit:
+                store.restore(key, value)
                 if found := KEY.fullmatch(key):
                     self._held.pop(json.loads(found[1].partition("/")[2]), None)
-
-
-def _key(message: Message) -> str:
-    return (message.key() or b"").decode()

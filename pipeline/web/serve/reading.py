@@ -12,8 +12,9 @@ from pydantic_core import from_json, to_json
 
 from learners import FIELDS, Features, Learner
 from pipeline.kafka.clients import Raw
+from pipeline.records.decoders import json_decoders
 from pipeline.records.mapped import MappedReader, event_columns, events_in
-from pipeline.records.places import Records, json_decoders
+from pipeline.records.places import Records
 from pipeline.records.unlisted import Known, known_fields, unlisted_maps
 from pipeline.settings import FeatureMapping, Settings
 from pipeline.settings.mappings import steps
@@ -59,7 +60,7 @@ def _shortcut(mapping: FeatureMapping) -> shortcut.Columns | None:
     """Only if all that it reads is in the value."""
     ways = [steps(column.name) for column in mapping.layout.columns]
     stream = steps(mapping.stream) if mapping.stream else None
-    if any(way[0] != "$value" for way in filter(None, (*ways, stream))):
+    if mapping.decimals or any(way[0] != "$value" for way in filter(None, (*ways, stream))):
         return None
     known = known_fields(mapping.places) if mapping.learn_unlisted else None
     return shortcut.Columns(mapping.layout, [way[1:] for way in ways], stream and stream[1:], known)
@@ -67,9 +68,15 @@ def _shortcut(mapping: FeatureMapping) -> shortcut.Columns | None:
 
 def _mapped(mapping: FeatureMapping) -> MappedReader:
     """A request needs no id or time, and is JSON whatever the topic holds."""
-    unused = {"id": "$timestamp", "timestamp": "$timestamp", "fields": []}
+    unused = {
+        "id": "$timestamp",
+        "timestamp": "$timestamp",
+        "fields": [],
+        "where": {},
+        "unless": {},
+    }
     plain = {"format": "json", "schema_file": None, "time_unit": "ms"}
-    keys = "json" if mapping.key_format in ("json", "avro") else "text"
+    keys = "json" if mapping.key_format in ("json", "avro", "protobuf") else "text"
     changes: dict[str, Any] = unused | plain | {"key_format": keys, "ignore": mapping.places}
     return MappedReader(replace(mapping, **changes))
 

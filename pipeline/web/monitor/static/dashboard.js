@@ -137,7 +137,8 @@ function draw(view) {
   const refused = recent.map((l) => [relative(l.timestamp, view.time), `${l.topic}, partition ${l.partition}, offset ${l.offset}`, l.cause]);
   $("dead-letters").hidden = false;
   $("dead-letters").replaceChildren(make("h2", "", `Dead letters: ${count(total)}`),
-    total ? table(["When", "Where", "Cause"], refused) : make("p", "muted", "No input has been refused."));
+    total ? table(["When", "Where", "Cause"], refused) : make("p", "muted", "No input has been refused."),
+    ...Object.entries(view.filtered).filter(([, n]) => n).map(([role, n]) => make("p", "muted", `Filtered out of the ${role}: ${count(n)}`)));
 }
 
 // Backticks in the advice mark commands and settings.

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from avro import schema as avro
 
+# Past these, Apache's own reader does the work.
 MAX_DEPTH = 24
 MAX_SELF_NESTING = 4
 MAX_TYPES = 50_000

@@ -1,55 +1,33 @@
-"""CSV and its kin. Arrow parses the file; this finds the separator and the header."""
+"""CSV and its kin. Arrow parses the file; this names what is wrong with one."""
 
-import csv
-import re
-from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.csv
 
-from learners import cells
-from pipeline.tables.source import Source, fold, open_text
+from pipeline.tables.formats.header import SEPARATORS, find_header, looks_like_number, split
+from pipeline.tables.source import Dialect, Source, fold, open_text
 
-SEPARATORS = "\t;,|"
 HEAD_LINES = 50
 BLOCK_BYTES = 1 << 20  # for each 128 columns, so that a wide table has many rows in a batch too
 TOTALS = {"total", "totals", "grand total", "sum"}
-
-looks_like_number = re.compile(cells.NUMBER_LIKE).match
-
-
-class Header(NamedTuple):
-    separator: str
-    row: int
-    names: list[str]
-    fit: tuple[bool, bool, float, int]
-    """How well the separator explains the file; more is better."""
 
 
 class Delimited(Source):
     """Every cell is read as text, so that what it means is decided once, for all formats."""
 
-    def __init__(self, path: Path, target: str | None, encoding: str) -> None:
+    def __init__(self, path: Path, dialect: Dialect, separators: str = SEPARATORS) -> None:
         super().__init__(path)
-        self._encoding = encoding
+        self._encoding = dialect.encoding
         self._skipped: set[int] = set()  # rows of spaces only, which Arrow does not count
         self._ragged: pa.csv.InvalidRow | None = None
-        lines = self._head()
+        lines = head_lines(path, dialect.encoding)
         if not "".join(lines).strip():
             raise ValueError("the file is empty")
-        headers = (_find_header(lines, separator, target) for separator in SEPARATORS)
-        self._header = max(headers, key=lambda header: header.fit)
+        self._header = find_header(lines, dialect, separators)
         self.decimal_comma_likely = self._header.separator == ";"
-        names = self._header.names
-        numbers = [name for name in names if looks_like_number(name)]
-        if len(numbers) == sum(map(bool, names)) and numbers[:2] != ["0", "1"]:
-            raise ValueError(
-                f"row {self._header.row + 1} holds numbers: add a header that names the columns"
-            )
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         seen, last = 0, ""
@@ -67,7 +45,7 @@ class Delimited(Source):
                     f"{row.expected_columns}: {row.text[:80]!r}"
                 ) from error
             if isinstance(error, UnicodeError) or "UTF8" in str(error):
-                raise self._wrong_encoding(error) from error
+                raise _wrong_encoding(self._encoding, error) from error
             if "straddl" in str(error):
                 cause = "is over 1 MB long, or has a quote that is never closed"
                 raise ValueError(f"{self.locate(seen)} {cause}") from error
@@ -77,7 +55,7 @@ class Delimited(Source):
             raise ValueError(f"{self.locate(seen - 1)} holds totals, not an event: remove it")
 
     def locate(self, index: int) -> str:
-        number = self._header.row + 2 + index
+        number = self._header.skipped + 1 + index
         for skipped in sorted(self._skipped):
             number += skipped <= number
         return f"row {number}"
@@ -96,7 +74,7 @@ class Delimited(Source):
 
     def _is_row(self, line: str, batch: pa.RecordBatch) -> bool:
         """Whether it has a number, in a column of numbers. Free text has commas too."""
-        row = _cells(line, self._header.separator)
+        row = split(line, self._header.separator)
         return len(row) == batch.num_columns and any(
             looks_like_number(cell) and _has_number(column, len(cell))
             for cell, column in zip(row, batch.columns, strict=True)
@@ -110,7 +88,7 @@ class Delimited(Source):
                 use_threads=False,  # with threads, errors have no row number
                 block_size=BLOCK_BYTES * min(len(places) // 128 + 1, 32),
                 column_names=places,
-                skip_rows=self._header.row + 1,
+                skip_rows=self._header.skipped,
                 encoding=self._encoding,
             ),
             pa.csv.ParseOptions(
@@ -133,18 +111,6 @@ class Delimited(Source):
         self._skipped.add(row.number)
         return "skip"
 
-    def _head(self) -> list[str]:
-        try:
-            with open_text(self.path, self._encoding) as text:
-                return [line.lstrip("\ufeff") for line in islice(text, HEAD_LINES)]
-        except (UnicodeError, LookupError) as error:
-            raise self._wrong_encoding(error) from error
-
-    def _wrong_encoding(self, error: Exception) -> ValueError:
-        return ValueError(
-            f"not {self._encoding} text ({error}): save it as UTF-8 CSV, or name its --encoding"
-        )
-
 
 def _has_number(column: pa.Array, size: int) -> bool:
     """Among its first cells, one of about this many characters."""
@@ -152,23 +118,13 @@ def _has_number(column: pa.Array, size: int) -> bool:
     return any(looks_like_number(cell) and abs(len(cell.strip()) - size) <= 2 for cell in first)
 
 
-def _find_header(lines: list[str], separator: str, target: str | None) -> Header:
-    """The first full row: titles and notes above a table fill fewer cells than its header."""
-    rows = [_cells(line, separator) for line in lines]
-    filled = {i: sum(map(bool, row)) for i, row in enumerate(rows) if any(row)} or {0: 0}
-    naming = [i for i in filled if target and fold(target) in map(fold, rows[i])]
-    if naming:
-        at = max(naming, key=filled.__getitem__)
-    else:
-        usual = Counter(filled.values()).most_common(1)[0][0]
-        at = next(i for i in filled if filled[i] >= max(usual - 1, min(usual, 2)))
-    names = rows[at]
-    agreeing = sum(len(rows[i]) == len(names) for i in filled) / len(filled)
-    return Header(separator, at, names, (len(names) > 1, bool(naming), agreeing, len(names)))
-
-
-def _cells(line: str, separator: str) -> list[str]:
+def head_lines(path: Path, encoding: str) -> list[str]:
     try:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator))]
-    except csv.Error:  # under the wrong separator, a wide row is one overlong cell
-        return [line]
+        with open_text(path, encoding) as text:
+            return [line.lstrip("\ufeff") for line in islice(text, HEAD_LINES)]
+    except (UnicodeError, LookupError) as error:
+        raise _wrong_encoding(encoding, error) from error
+
+
+def _wrong_encoding(encoding: str, error: Exception) -> ValueError:
+    return ValueError(f"not {encoding} text ({error}): save it as UTF-8, or name its --encoding")

@@ -5,7 +5,7 @@ import io
 import fastavro
 from avro import schema as avro
 
-from pipeline.records.wire import Wire
+from pipeline.records.avro.wire import Wire
 
 
 class Rewriter:

@@ -38,14 +38,14 @@ def _bytes(column: pa.StructArray) -> pa.Array:
 
 def _from_bytes(column: pa.Array, logical: str, scale: Any) -> pa.Array:
     if logical == "decimal" and isinstance(scale, int):
-        return _decimals(column, scale)
+        return decimals(column, scale)
     if logical == "uuid":
         texts = [str(UUID(bytes=v)) if v and len(v) == 16 else None for v in column.to_pylist()]
         return pa.array(texts, pa.string())
     return column
 
 
-def _decimals(column: pa.Array, scale: int) -> pa.Array:
+def decimals(column: pa.Array, scale: int) -> pa.Array:
     """Big-endian integers of any length, less `scale` digits."""
     lengths = pc.binary_length(column).fill_null(0).to_numpy()
     if lengths.max(initial=0) > DECIMAL_BYTES or not 0 <= scale <= DECIMAL_DIGITS:
