@@ -43,7 +43,7 @@ TIME_KEYS = """async (presses) => {
     await drawn;
     await new Promise(requestAnimationFrame);
     times.push(performance.now() - start);
-    await new Promise((resume) => setTimeout(resume, 100));
+    await new Promise((resume) => setTimeout(resume, 450)); // a new query takes no key before
   }
   return times;
 }"""

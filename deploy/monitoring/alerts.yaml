@@ -20,6 +20,52 @@ groups:
           summary: "A worker of {{ $labels.pipeline }} is stuck"
           description: Restart it. Another worker takes over from its last commit.
 
+      - alert: WeakstreamKafkaUnreachable
+        expr: min by (pipeline) (weakstream_worker_reads_kafka) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "A worker of {{ $labels.pipeline }} cannot read Kafka"
+          description: Its dashboard names the broker and the cause.
+
+      - alert: WeakstreamPartDown
+        expr: >-
+          max by (pipeline, kind)
+          (weakstream_problem{kind=~"broker_down|worker_silent|no_worker"}) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Part of {{ $labels.pipeline }} is down: {{ $labels.kind }}"
+          description: "`weakstream status` names it."
+
+      - alert: WeakstreamInputInDoubt
+        expr: >-
+          max by (pipeline, kind)
+          (weakstream_problem{kind=~"input_broken|labels_stopped|labeller_stuck|dead_letters"}) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A producer of {{ $labels.pipeline }} may be broken: {{ $labels.kind }}"
+          description: "`weakstream status` says what has changed."
+
+      - alert: WeakstreamNotLearning
+        expr: >-
+          max by (pipeline, kind)
+          (weakstream_problem{kind=~"nothing_learned|learning_paused|near_twins"}) == 1
+        for: 1d
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.pipeline }} does not learn as it could: {{ $labels.kind }}"
+          description: "`weakstream status` says what to try."
+
+      - alert: WeakstreamStreamFell
+        expr: max by (pipeline) (weakstream_problem{kind="stream_fell"}) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Accuracy has fallen in some streams of {{ $labels.pipeline }}"
+          description: The dashboard lists them first, each with its chart.
+
       - alert: WeakstreamFallingBehind
         expr: >-
           sum by (pipeline) (weakstream_worker_lag{role="features"}) > 100000

@@ -69,8 +69,10 @@ def serve(
     with ExitStack() as stack:
         stack.callback(digits.feed.close)
         ended = stack.enter_context(running(worker))
-        figures = stack.enter_context(serving(dashboard(settings, worker.reporter), for_dashboard))
-        console.print(f"The desk is at {stack.enter_context(serving(desk.app, for_desk))}")
+        address = stack.enter_context(serving(desk.app, for_desk))
+        site = dashboard(settings, worker.reporter, address)
+        figures = stack.enter_context(serving(site, for_dashboard))
+        console.print(f"The desk is at {address}")
         console.print(f"The dashboard is at {figures}")
         console.print("Type the digit that you see, and watch accuracy rise. Ctrl-C stops.")
         while not (stopped.wait(TICK - time.monotonic() % TICK) or ended.done()):

@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from typing import NamedTuple
 
-from confluent_kafka import KafkaError, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from pipeline.errors import Refusal
 from pipeline.kafka import clients
@@ -13,6 +14,8 @@ from pipeline.kafka.refusals import trying_to
 from pipeline.settings import Settings
 
 PATIENCE = 10.0  # seconds for which Kafka may send nothing while there is more to read
+PROBE_EVERY, PROBE_PATIENCE = 4.0, 5.0  # a consumer says nothing when the brokers have gone
+SAMPLE_BYTES, FEW_OFFSETS = 8 * 2**20, 50
 
 
 class Item(NamedTuple):
@@ -30,6 +33,9 @@ class Feed:
         admin = clients.admin(settings)
         self._behind = {p for topic in self._roles for p in clients.partitions(admin, topic)}
         self._ends: dict[Partition, int] = {}
+        self._bootstrap, self._probe_at = settings.kafka.bootstrap, 0.0
+        self.brokers_down: list[int] = []
+        """Those that have a replica of the first topic, and have left the cluster."""
         reading = {"enable.partition.eof": True, "auto.offset.reset": "earliest"}
         self._consumer = clients.consumer(settings, reading | {"fetch.wait.max.ms": 250})
         # If 0 is gone, it resets. A new client takes half a second to look up OFFSET_BEGINNING.
@@ -42,6 +48,8 @@ class Feed:
 
     def poll(self, seconds: float) -> list[Item]:
         """What arrives in this time, which may be nothing."""
+        if time.monotonic() >= self._probe_at:
+            self._probe()
         if self.caught_up:
             self._ends.clear()
         items = []
@@ -74,6 +82,17 @@ class Feed:
     def close(self) -> None:
         self._consumer.close()
 
+    def _probe(self) -> None:
+        try:
+            cluster = self._consumer.list_topics(next(iter(self._roles)), PROBE_PATIENCE)
+        except KafkaException:
+            raise Refusal(f"the Kafka broker at {self._bootstrap} does not answer") from None
+        partitions = (p for topic in cluster.topics.values() for p in topic.partitions.values())
+        self.brokers_down = sorted(
+            {n for p in partitions for n in p.replicas} - set(cluster.brokers)
+        )
+        self._probe_at = time.monotonic() + PROBE_EVERY
+
     def _end(self, partition: Partition) -> int:
         """Where it ended as this lap came to it. Waiting for EOF is not enough: it needs a lull."""
         if partition not in self._ends:
@@ -82,15 +101,53 @@ class Feed:
         return self._ends[partition]
 
 
-def last_values(settings: Settings, role: str, offsets: int) -> list[bytes]:
-    """The records among the last so many offsets of each of a topic's partitions."""
-    deadline = time.monotonic() + PATIENCE
+class Sampler:
+    """Reads a few records from each partition of a topic, as it is now."""
 
-    def check() -> None:
-        if time.monotonic() > deadline:
-            raise Refusal(f"Kafka has stopped sending {settings.topic(role)}")
+    def __init__(self, settings: Settings, role: str) -> None:
+        self._settings, self._topic = settings, settings.topic(role)
+        with trying_to(f"read {self._topic}"):
+            self._held = clients.spans(
+                settings, clients.partitions(clients.admin(settings), self._topic)
+            )
+        self._taken = {where: span.stop for where, span in self._held.items()}
 
-    with trying_to("read from Kafka"):
-        wanted = clients.partitions(clients.admin(settings), settings.topic(role))
-        ends = {where: span[-offsets:] for where, span in clients.spans(settings, wanted).items()}
-        return [message.value() or b"" for message in clients.read(settings, ends, check)]
+    def newest(self, count: int) -> list[clients.Raw]:
+        """The last so many offsets in all, but at most half of a topic that is not tiny."""
+        total = sum(map(len, self._held.values()))
+        share = min(count, max(total // 2, FEW_OFFSETS)) / max(total, 1)
+        wanted = {p: span[len(span) - self._part(span, share) :] for p, span in self._held.items()}
+        self._taken = {where: span.start for where, span in wanted.items()}
+        return self._read(wanted)
+
+    def earlier(self, moment: int, count: int) -> list[clients.Raw]:
+        """From that time on, or as near to it as leaves them all before the `newest`."""
+        with trying_to(f"read {self._topic}"):
+            starts = clients.offsets_at(self._settings, moment, self._held)
+        share, wanted = count / max(sum(map(len, self._held.values())), 1), {}
+        for where, span in self._held.items():
+            stop = min(starts[where] + (size := self._part(span, share)), self._taken[where])
+            wanted[where] = range(max(stop - size, span.start), stop)
+        return self._read(wanted)
+
+    @staticmethod
+    def _part(span: range, share: float) -> int:
+        """A transaction's marker takes an offset too, so it is never just one."""
+        return min(max(round(share * len(span)), 4), len(span))
+
+    def _read(self, wanted: dict[Partition, range]) -> list[clients.Raw]:
+        deadline, room, records = time.monotonic() + PATIENCE, SAMPLE_BYTES, []
+
+        def check() -> None:
+            if time.monotonic() > deadline:
+                raise Refusal(f"Kafka has stopped sending {self._topic}")
+
+        with (
+            trying_to(f"read {self._topic}"),
+            closing(clients.read(self._settings, wanted, check)) as found,
+        ):
+            for message in (message for message in found if message.value() is not None):
+                records.append(clients.raw(message))
+                if (room := room - len(message)) < 0:
+                    break
+        return records

@@ -1,21 +1,25 @@
 """A worker's view of itself, and the pace at which it publishes metrics."""
 
+import os
+import socket
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 
 from pipeline.clock import now_ms
+from pipeline.kafka.clients import Partition
 from pipeline.runtime.tasks import Task
+from pipeline.runtime.timeline import Rate, Timeline
 from schemas import Record
 
 INTERVAL = 1.0  # seconds between metrics, unless they are costly
 MAX_SHARE = 0.01  # of a worker's time
 MOST_MODELS = 1000  # of one task in one report
-IDLE_INTERVAL = 10.0  # seconds between a worker's own records when nothing else has changed
+IDLE_INTERVAL = 5.0  # seconds between a worker's own records when nothing else has changed
 
 type Phase = Literal["starting", "recovering", "running", "stopping"]
 
@@ -34,6 +38,7 @@ class Reporter:
         self._latencies: deque[float] = deque(maxlen=500)
         self._sent: dict[tuple[str, str | None], dict[str, Any]] = {}
         self._next_at = self._sent_at = 0.0
+        self._rate, self._timeline = Rate(), Timeline(worker)
 
     def beat(self, phase: Phase) -> None:
         self.phase, self.alive_at = phase, time.monotonic()
@@ -46,17 +51,22 @@ class Reporter:
         self._latencies.extend(max(now_ms() - began, 0) for began in self._began)
         self._began = []
 
-    def due(self, tasks: Iterable[Task], final: bool) -> pa.RecordBatch | None:
+    def due(self, tasks: Mapping[Partition, Task], final: bool) -> pa.RecordBatch | None:
         """The metric records to publish now, if any."""
         started = time.monotonic()
         if started < self._next_at and not final:
             return None
         most = None if final else MOST_MODELS
-        metrics = [m for task in tasks for m in task.metrics(most) if self._is_new(m)]
-        batch = None
-        if metrics or started - self._sent_at >= IDLE_INTERVAL:
-            stamp = {"timestamp": now_ms()}
-            batch = Record.METRIC.batch(metric | stamp for metric in [*metrics, self._own()])
+        every, now = [metric for task in tasks.values() for metric in task.metrics(most)], now_ms()
+        events = {
+            m["name"]: m["values"].get("features", 0) for m in every if m["source"] == "intake"
+        }
+        own = self._own(self._rate.hear(events, now), final)
+        metrics, batch = list(filter(self._is_new, every)), None
+        if metrics or final or started - self._sent_at >= IDLE_INTERVAL:
+            lead = "{}/{}".format(*min(tasks))
+            metrics += [*self._timeline.add(metrics, own["values"], lead, now, final), own]
+            batch = Record.METRIC.batch(metric | {"timestamp": now} for metric in metrics)
             self._sent_at = started
         self._next_at = started + max(INTERVAL, (time.monotonic() - started) / MAX_SHARE)
         return batch
@@ -68,9 +78,10 @@ class Reporter:
         last, self._sent[key] = self._sent.get(key), metric
         return metric != last
 
-    def _own(self) -> dict[str, Any]:
+    def _own(self, rate: float, final: bool) -> dict[str, Any]:
         values: dict[str, float] = {f"lag_{role}": lag for role, lag in self.lag.items()}
-        values["cpu_seconds"] = time.process_time()
+        values |= {"cpu_seconds": time.process_time(), "events_per_second": rate}
+        values |= {f"pid/{socket.gethostname()}": os.getpid()} | ({"stopped": 1} if final else {})
         if self._latencies:
             median, tail = np.percentile(self._latencies, [50, 99]).tolist()
             values |= {"latency_median_ms": median, "latency_p99_ms": tail}

@@ -153,7 +153,7 @@ class Runner:
         for due in _due_for_checkpoint(stages.values(), final):
             due.checkpoint()
         saving = {p: task for p, task in stages.items() if task.saving}
-        if self._tasks and (metrics := self.reporter.due(self._tasks.values(), final)):
+        if self._tasks and (metrics := self.reporter.due(self._tasks, final)):
             self._outbound.publish("metrics", metrics, {})
         outbound, self._outbound, self._cut_short = self._outbound, Outbound(), False
         self.just_written = (stages.keys() & dict(outbound.entries)) - self.relay.logs

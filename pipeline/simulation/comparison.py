@@ -86,7 +86,7 @@ def summary(results: list[list[Result]]) -> Figures:
     """The first contender's figures, and under `results` those of all."""
     first = results[0][0]
     rare = rare_class(dict(zip(first.classes.names, first.confusion.support, strict=False)))
-    every = list(map(_contender_figures, results))
+    every = [_contender_figures(seeds, rare) for seeds in results]
     about = {
         "rare_class": rare,
         "silence": first.settings.labels.silence,
@@ -103,7 +103,7 @@ def _unknown_classes(result: Result) -> list[str]:
     return sorted(result.settings.predictions.rules.keys() - map(class_key, result.classes.names))
 
 
-def _contender_figures(seeds: list[Result]) -> Figures:
+def _contender_figures(seeds: list[Result], rare: str | None) -> Figures:
     first, runs = seeds[0], list(map(_figures, seeds))
     accuracies = [run["accuracy"] for run in runs if run["accuracy"] is not None]
     return {
@@ -116,8 +116,13 @@ def _contender_figures(seeds: list[Result]) -> Figures:
         **_mean(runs),
         "accuracy_sd": stdev(accuracies) if len(accuracies) > 1 else None,
         "seeds": [
-            {"seed": result.settings.learner.seed, "accuracy": result.confusion.accuracy}
-            for result in seeds
+            {"seed": result.settings.learner.seed, "accuracy": run["accuracy"]}
+            | (
+                {}
+                if rare is None
+                else {"average_precision": run["classes"].get(rare, {}).get("average_precision")}
+            )
+            for result, run in zip(seeds, runs, strict=True)
         ],
     }
 

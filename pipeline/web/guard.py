@@ -12,7 +12,6 @@ from aiohttp.typedefs import Handler
 from pipeline.settings import is_loopback
 
 SIGN_IN = Path(__file__).with_name("sign_in.html")
-COOKIE = "weakstream"
 PUBLIC = ("/healthz", "/readyz", "/shared/style.css", "/shared/icon.svg")
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; "
@@ -51,20 +50,30 @@ class Guard:
             if not _is_local(request.host):
                 raise web.HTTPForbidden(text="Use localhost, or set web.token for other names.")
         elif is_write and request.path == "/":
-            return self._sign_in(str((await request.post()).get("token", "")).strip())
+            return self._sign_in(request, str((await request.post()).get("token", "")).strip())
+        elif is_write and request.path == "/sign-out":
+            response = web.json_response({})
+            response.del_cookie(self._cookie_name(request))
+            return response
         elif not self._knows(request):
             return _sign_in_page("") if request.path == "/" else _unauthorized()
         return await handler(request)
 
     def _knows(self, request: web.BaseRequest) -> bool:
-        bearer, cookie = request.headers.get("Authorization", ""), request.cookies.get(COOKIE, "")
-        return _same(bearer, f"Bearer {self._token}") or _same(cookie, self._cookie)
+        if _same(request.headers.get("Authorization", ""), f"Bearer {self._token}"):
+            return True
+        return _same(request.cookies.get(self._cookie_name(request), ""), self._cookie)
 
-    def _sign_in(self, token: str) -> web.Response:
+    def _cookie_name(self, request: web.BaseRequest) -> str:
+        """Browsers share a host's cookies among its ports and paths, so each site has its own."""
+        site = request.host.encode(errors="replace")
+        return f"weakstream-{hmac.new(self._token.encode(), site, 'sha256').hexdigest()[:12]}"
+
+    def _sign_in(self, request: web.BaseRequest, token: str) -> web.Response:
         if not _same(token, self._token):
             return _sign_in_page("That is not the token.")
         response = web.Response(status=303, headers={"Location": "./"})
-        response.set_cookie(COOKIE, self._cookie, httponly=True, samesite="Lax")
+        response.set_cookie(self._cookie_name(request), self._cookie, httponly=True, samesite="Lax")
         return response
 
 

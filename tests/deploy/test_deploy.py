@@ -129,6 +129,11 @@ def test_every_metric_and_label_exists():
             assert label not in matched or set(matched[label].split("|")) <= set(known), query
 
 
+def test_every_problem_has_an_alert():
+    matched = re.findall(r'weakstream_problem\{kind=~?"(.*?)"', ALERTS.read_text())
+    assert set("|".join(matched).split("|")) == set(advice.KINDS)
+
+
 def test_promtool_has_no_objection_to_the_metrics(needs):
     needs("promtool")
     figures = view(Settings.of(), History(AvroCodec(Record.METRIC)), 0)

@@ -13,11 +13,15 @@ from pipeline.kafka import clients
 from pipeline.kafka.connection import aiokafka_options
 from pipeline.records import formats
 from pipeline.settings import INPUTS, Settings
+from pipeline.web.address import listen
+from pipeline.web.desk.server import Desk
+from pipeline.web.site import serving
 from schemas import Record
 from tests.estate.secured import KEY_PASSWORD, PASSWORD, USER, SecuredBroker, certify
 from tests.support.deployment import Deployment
 from tests.support.records import NOW
 from tests.support.registry import StandInRegistry
+from tests.web.support import Client, query
 
 SECURITY_PAGE = Path(__file__).parents[2] / "docs" / "security.md"
 CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
@@ -91,6 +95,19 @@ def test_a_worker_runs_with_just_the_documented_acls_on_every_codec(secured, tmp
             assert pipeline.messages("arrivals")[0].offset() > 0
             checked = pipeline.command("check")
             assert checked.returncode == 0, checked.stdout
+
+
+def test_the_desk_works_over_tls(secured, tmp_path):
+    pipeline = separate(secured, tmp_path, "mutual")
+    for role in ("queries", "closures", "answers"):
+        pipeline.create(role)
+    pipeline.send("queries", [query("q")])
+    desk = [("queries", "READ"), ("answers", "WRITE")]
+    grants = [("TOPIC", pipeline.topic(role), "LITERAL", right) for role, right in desk]
+    secured.allow([*documented_grants(pipeline), *grants])
+    with serving(Desk(pipeline.settings).app, listen(pipeline.settings.web, "port")) as url:
+        assert Client(url).answer(Client(url).card(), "dog")[0] == 200
+    assert [answer["label"] for answer in pipeline.read("answers")] == ["dog"]
 
 
 def test_the_other_scram_and_an_unverified_name_connect(secured):

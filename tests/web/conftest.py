@@ -49,13 +49,16 @@ def visit(browser):
     pages, faults = [], []
 
     def open_page(url, width=1100):
-        pages.append(page := browser.new_page(viewport={"width": width, "height": 800}))
+        size, ours = {"width": width, "height": 800}, (url, "data:", "http://127.0.0.1:")
+        pages.append(
+            page := browser.new_context(viewport=size, ignore_https_errors=True).new_page()
+        )
         page.on("pageerror", faults.append)
-        page.on("request", lambda r: r.url.startswith((url, "data:")) or faults.append(r.url))
+        page.on("request", lambda r: r.url.startswith(ours) or faults.append(r.url))
         page.goto(url)
         return page
 
     yield open_page
     for page in pages:
-        page.close()
+        page.context.close()
     assert not faults

@@ -34,6 +34,7 @@ def test_key_presses_teach_the_demos_model(visit, stack):
     desk, figures, truths = visit(next(urls)), visit(next(urls)), load_digits().target
     accuracy = figures.locator("#tiles .big").first
     expect(accuracy).to_have_text("0.0%")
+    expect(figures.get_by_text("Open the desk")).to_have_attribute("href", desk.url)
     expect(desk.locator("#picture")).to_be_visible()
     for _ in range(20):
         desk.wait_for_selector("#skip:enabled")
@@ -48,21 +49,20 @@ def test_undo_skip_and_a_new_class_by_keyboard(group, desk, visit):
     fields = {MARKUP: MARKUP, "link": "http://localhost/a", "script": "javascript:void(0)"}
     publish(group.settings, "queries", [query("old", asked_at=1), query(MARKUP, fields=fields)])
     page = visit(desk.url, PHONE)
-    page.clock.install()
     shown, press = page.locator("#event-id"), page.keyboard.press
     expect(shown).to_have_text(MARKUP)
     assert fits(page) and not page.locator("#made").count()
     assert page.locator("#fields a").all_inner_texts() == ["http://localhost/a"]
 
-    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 10)  # the undo cannot run out
-    press("d")
-    expect(shown).to_have_text("old")
-    press("ArrowLeft")
-    expect(shown).to_have_text(MARKUP)
-    press("ArrowRight")
-    expect(shown).to_have_text("old")
+    for key, next_id in (("d", "old"), ("ArrowLeft", MARKUP), ("ArrowRight", "old")):
+        if key != "ArrowLeft":
+            page.wait_for_selector("#skip:enabled")
+        press(key)
+        expect(shown).to_have_text(next_id)
+    page.wait_for_selector("#skip:enabled")
     page.keyboard.type("/red fox\n")
-    page.clock.resume()
+    expect(page.locator("#confirm")).to_contain_text("There is no class “red fox” yet")
+    press("Enter")
     expect(page.locator("#status")).to_contain_text("Saved")
     assert [(a["id"], a["label"]) for a in read(group.settings, "answers")] == [("old", "red fox")]
     page.click("#unskip")
@@ -88,6 +88,15 @@ def test_signing_in(group, serve, visit):
         page.fill("#token", token)
         page.keyboard.press("Enter")
         expect(page.get_by_text(outcome)).to_be_visible()
+    first = page.url
+    page.goto(second := serve(Desk(settings).app).url)
+    page.fill("#token", "right")
+    page.keyboard.press("Enter")
+    page.click("#sign-out")
+    expect(page.locator("#token")).to_be_visible()
+    assert page.url == second
+    page.goto(first)
+    expect(page.get_by_text("Nothing to answer")).to_be_visible()
 
 
 def test_the_dashboard_names_problems_and_keeps_text_as_text(group, serve, visit):

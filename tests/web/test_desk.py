@@ -72,7 +72,7 @@ def test_annotators_get_different_queries_and_each_is_answered_once(group, desk)
     assert {first["stream"], second["stream"]} == {"x", "y"}
     assert desk.turn("c", deal=True)["card"] is None
     assert desk.answer(first, "x" * 201)[0] == desk.answer(first, "")[0] == 400
-    assert [desk.answer(first, "dog")[0], desk.answer(first, "cat")[0]] == [200, 409]
+    assert [desk.answer(first, label)[0] for label in ("dog", "cat", "dog")] == [200, 409, 200]
     [answer] = read(group.settings, "answers")
     assert (answer["id"], answer["stream"], answer["label"]) == ("q", first["stream"], "dog")
 
@@ -82,7 +82,7 @@ def test_annotators_get_different_queries_and_each_is_answered_once(group, desk)
 
 def test_an_answer_is_not_confirmed_while_kafka_is_down(group, serve, monkeypatch):
     publish(group.settings, "queries", [query("q")])
-    monkeypatch.setattr("pipeline.kafka.outbox.PATIENCE", 500)
+    monkeypatch.setattr("pipeline.web.desk.server.PATIENCE", 0.5)
     desk = serve(Desk(group.settings).app)
     shown = desk.card()
     del group._host  # the embedded broker ends with its host

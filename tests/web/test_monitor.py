@@ -82,12 +82,14 @@ def test_an_early_label_is_unmatched_until_its_event_comes(event_time):
     assert labels_after(*early, ("features", event_time), ("idle", 0)) == (30, 30, 0)
 
 
-def test_rates_come_from_growth_and_end_with_the_workers():
+def test_rates_are_the_workers_own_and_end_with_the_workers():
     now, metrics = now_ms(), []
     for second in range(30):
         at = now + (second - 29) * 1000
         metrics += [metric("intake", "features/0", at=at, features=10**6 + 500 * second)]
-        metrics += [metric("worker", name, at=at, lag_features=3) for name in "ab"]
+        metrics += [
+            metric("worker", name, at=at, lag_features=3, events_per_second=250) for name in "ab"
+        ]
     live, dead = view_of(metrics, now), view_of(metrics, now + 5 * MINUTE)
     assert (live["events_per_second"], live["lag"]["features"], live["problems"]) == (500, 6, [])
     assert (dead["events_per_second"], dead["problems"][0]["kind"]) == (0, "no_worker")

@@ -28,9 +28,10 @@ STYLE: Any = {
     "axes.axisbelow": True,
     "grid.color": "#e5e7eb",
 }
-# Matplotlib's own cycle, with black for its grey, which here means unlabelled.
-PALETTE = [matplotlib.colors.to_hex("black" if i == 7 else f"C{i}") for i in range(10)]
-DASHES = ["solid", "dashed", "dotted", "dashdot"]
+# Okabe and Ito's, which the colour-blind tell apart, less its yellow. Grey means unlabelled.
+PALETTE = ["#0072b2", "#d55e00", "#009e73", "#000000", "#cc79a7", "#e69f00", "#56b4e9"]
+CLASS_PALETTE = [*PALETTE, "#882255", "#999933", "#332288", "#8c564b", "#aa44ff"]
+DASHES = ["solid", "dashed", "dotted"]
 UNLABELLED = "#c4c8cf"
 ROWS_PER_POINT = 100  # fewer would draw mostly noise
 
@@ -39,8 +40,13 @@ def colour(index: int) -> str:
     return PALETTE[index % len(PALETTE)]
 
 
+def class_colour(index: int) -> str:
+    return CLASS_PALETTE[index % len(CLASS_PALETTE)]
+
+
 def dashes(index: int) -> str:
-    return DASHES[index // len(PALETTE) % len(DASHES)]
+    """Neighbours differ in this too, so that a line does not hide its twin."""
+    return DASHES[index % len(DASHES)]
 
 
 def accuracy_over_time(results: list[list[Result]]) -> str:
@@ -59,9 +65,10 @@ def accuracy_by_labels(results: list[list[Result]]) -> str:
     return svg.getvalue()
 
 
-def precision_by_recall(trades: list[Trade]) -> str:
+def precision_by_recall(trades: dict[int, Trade]) -> str:
+    """Each by its contender's place, which gives it its pen."""
     with _chart("Recall", "Precision", percent=True) as (axes, svg):
-        for index, trade in enumerate(trades):
+        for index, trade in trades.items():
             axes.step(trade.recall, trade.precision, **_pen(index, len(trade.recall)))
         axes.set(xlim=(0, 1), ylim=(0, 1.02), xticks=np.linspace(0, 1, 6))
         axes.xaxis.set_major_formatter(PercentFormatter(1))
@@ -95,7 +102,7 @@ def node_graph(graph: Any, classes: Sequence[str]) -> str:
     left, spread, _ = np.linalg.svd(centres / (centres.std(axis=0) + 1e-12), full_matrices=False)
     points = np.pad(left * spread, ((0, 0), (0, 2)))[:, :2]
     strongest = graph.weights.argsort()[-3 * len(points) :]
-    colours = [UNLABELLED if c is None else colour(classes.index(c)) for c in graph.classes]
+    colours = [UNLABELLED if c is None else class_colour(classes.index(c)) for c in graph.classes]
     with _chart("", "") as (axes, svg):
         axes.set_axis_off()
         lines = points[graph.edges[strongest]].tolist()

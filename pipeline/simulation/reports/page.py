@@ -11,6 +11,7 @@ from markupsafe import Markup
 from learners import class_key
 from pipeline.simulation.comparison import Figures, name_of
 from pipeline.simulation.reports import charts, display
+from pipeline.simulation.reports.verdict import verdict
 from pipeline.simulation.trial import Result
 
 MAX_MATRIX_CLASSES = 30
@@ -27,12 +28,20 @@ class Chart(NamedTuple):
     svg: Markup
 
 
-def render(source: str, about: str, results: list[list[Result]], summary: Figures) -> str:
+def render(
+    source: str,
+    about: str,
+    results: list[list[Result]],
+    summary: Figures,
+    conditions: dict[str, str],
+) -> str:
     text = (files(__package__) / "page.html").read_text(encoding="utf-8")
     template = jinja2.Template(text, autoescape=True, undefined=jinja2.StrictUndefined)
     page: str = template.render(
         source=source,
         about=about,
+        verdict=verdict(summary),
+        conditions=conditions,
         overview=display.overview(summary),
         heading=display.heading(summary),
         trades=[_trade(results, name) for name in _traded(results[0][0], summary)],
@@ -80,14 +89,14 @@ def _traded(result: Result, summary: Figures) -> list[str]:
 def _trade(results: list[list[Result]], name: str) -> dict[str, Any]:
     """In each contender's first seed, unless that scored no row of the class."""
     trades = {}
-    for first, *_ in results:
+    for index, (first, *_) in enumerate(results):
         number = first.classes.number(pa.array([name]))[0]
         if first.confusion.support[number : number + 1].any():
-            trades[name_of(first)] = first.probabilities.trade(number, first.confusion)
+            trades[index] = first.probabilities.trade(number, first.confusion)
     return {
         "name": name,
-        "chart": _inline(charts.precision_by_recall(list(trades.values()))),
-        "tables": {contender: display.thresholds(trade) for contender, trade in trades.items()},
+        "chart": _inline(charts.precision_by_recall(trades)),
+        "tables": {index: display.thresholds(trade) for index, trade in trades.items()},
     }
 
 
@@ -109,7 +118,7 @@ def _details(result: Result, figures: Figures) -> dict[str, Any]:
     if result.graph is not None and len(result.graph.centres):
         classes = sorted(set(result.graph.classes) - {None})
         details["graph"] = _inline(charts.node_graph(result.graph, classes))
-        details["key"] = [(name, charts.colour(i)) for i, name in enumerate(classes)]
+        details["key"] = [(name, charts.class_colour(i)) for i, name in enumerate(classes)]
     return details
 
 

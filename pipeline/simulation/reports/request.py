@@ -1,6 +1,7 @@
 """What `evaluate` and `replay` do alike: compare, then print and write what was asked for."""
 
 import json
+import shlex
 from collections.abc import Callable, Mapping
 from copy import replace
 from dataclasses import dataclass, fields
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import click
+from click.core import ParameterSource
 
 from pipeline.atomic import writing
 from pipeline.errors import Refusal
@@ -15,6 +17,15 @@ from pipeline.settings import Settings
 from pipeline.simulation.comparison import Choices, Contender, Figures, compare, summary
 from pipeline.simulation.reports import display
 from pipeline.simulation.trial import Result, Watcher
+
+CONDITIONS = {
+    "labelled": "Share of rows labelled",
+    "warm_up": "Rows labelled at the start",
+    "delay": "Label delay, in rows",
+    "delay_column": "Label delay, from the column",
+    "hold_out": "Held out",
+    "answer_every": "An answer every",
+}
 
 
 @dataclass(frozen=True)
@@ -78,8 +89,40 @@ class Request:
             if page:
                 from pipeline.simulation.reports.page import render
 
-                page.write(render(source.name, about, results, figures).encode(errors="replace"))
+                text = render(source.name, about, results, figures, _conditions(figures))
+                page.write(text.encode(errors="replace"))
         if self.as_json:
             click.echo(json.dumps(figures, indent=2))
         else:
             display.show(figures)
+
+
+def _conditions(figures: Figures) -> dict[str, str]:
+    """What it takes to run the comparison again. Files go by their names alone."""
+    context, words = click.get_current_context(), list[str]()
+    for param in context.command.params:
+        if context.get_parameter_source(param.name or "") == ParameterSource.COMMANDLINE:
+            value = context.params[param.name or ""]
+            if isinstance(param, click.Option) and param.is_flag:
+                words.append((param.opts if value else param.secondary_opts)[0])
+                continue
+            many = [f"{k}={v}" for k, v in value.items()] if isinstance(value, dict) else value
+            for one in many if isinstance(many, list) else [many]:
+                words += [
+                    *param.opts[:1] * isinstance(param, click.Option),
+                    str(getattr(one, "name", one)),
+                ]
+    given = {
+        name: context.params[name] for name in CONDITIONS if context.params.get(name) is not None
+    }
+    if "labelled" in given:
+        given["labelled"] = f"{100 * given['labelled']:g}%"
+    if "delay_column" in given:
+        del given["delay"]
+    return {
+        "Rows": f"{figures['rows']:,.0f}",
+        **({} if "labelled" in given else {"Labels and their delays": "As recorded"}),
+        **{CONDITIONS[name]: str(value) for name, value in given.items()},
+        "Seeds": ", ".join(str(own["seed"]) for own in figures["seeds"]),
+        "Command": shlex.join(["weakstream", context.info_name or "", *words]),
+    }

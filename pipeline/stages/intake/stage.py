@@ -58,6 +58,8 @@ class Source:
     def metric(self) -> dict[str, Any]:
         names = {"good": (kind := kind_of(self.role)), "filtered": f"{kind}_filtered"}
         values = {names.get(name, name): n for name, n in self.counts.items()}
+        if kind == "labels" and (refused := values.get("dead_letters")):
+            values["labels_unread"] = refused
         name = f"{self.role}/{self.partition}"
         return {"source": "intake", "name": name, "values": values, "classes": {}}
 

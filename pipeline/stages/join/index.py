@@ -3,6 +3,7 @@
 import numpy as np
 
 from pipeline.stages.join import matching
+from pipeline.stages.join.expired import Expired
 from pipeline.stages.join.ledger import Ledger
 
 MIN_SLOTS = 2**20  # spare slots remember expired events, which tells a late label from a stray
@@ -11,11 +12,13 @@ CHUNK = 2**18  # slots
 
 
 class Index:
-    def __init__(self, ledger: Ledger, keys_each: int) -> None:
+    def __init__(self, ledger: Ledger, keys_each: int, expired: Expired) -> None:
         """`keys_each` is the most keys that an entry can have."""
         self._ledger = ledger
-        self._allocate(len(ledger) * keys_each)
-        self.used = sum(
+        self._allocate(len(ledger) * keys_each + len(expired))
+        for slots in expired.slots():
+            matching.move_all(self.slots, slots)
+        self.used = len(expired) + sum(
             matching.enter_all(self.slots, entries.copy(), first) for first, entries in ledger
         )
 

@@ -47,10 +47,12 @@ class Ledger:
             self._pages = np.concatenate((self._pages, added))
         self._tail, self._tail_payloads = entries[full * PAGE :], payloads.slice(full * PAGE)
 
-    def expire(self, before: int) -> None:
+    def expire(self, before: int, note: Callable[[int, Array], None]) -> None:
+        """`note` is given each page that goes, with its first number."""
         old = self._pages["since"] < before
         if old.any():
             for number in self._pages["number"][old].tolist():
+                note(number * PAGE, self._entries(number))
                 self._store.delete(f"entries/{number}")
                 self._store.delete(f"payloads/{number}")
             self._pages = self._pages[~old]

@@ -179,6 +179,9 @@ class Join:
         tally = np.bincount(outcomes, minlength=matching.AMBIGUOUS + 1).tolist()
         self._counts.update({name: tally[outcome] for outcome, name in COUNTED.items()})
         self._counts["labels_conflicting"] += tally[matching.CORRECTED]
+        met = np.flatnonzero((outcomes == matching.JOINED) | (outcomes == matching.PAIRED))
+        strays = np.count_nonzero(outcomes[met[-1] if len(met) else 0 :] == matching.EARLY)
+        self._counts["stray_run"] = int(strays) + self._counts["stray_run"] * (not len(met))
         ambiguous = np.flatnonzero(outcomes == matching.AMBIGUOUS).tolist()
         self._refuse(rows, dict.fromkeys(ambiguous, SEVERAL))
         if not tally[matching.JOINED] + tally[matching.PAIRED] + tally[matching.CORRECTED]:

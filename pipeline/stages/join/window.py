@@ -13,6 +13,7 @@ from pipeline.stages import batch as batches
 from pipeline.stages.batch import EVENT, FOREVER, LABEL, MAX_AHEAD, NEVER, REPEAT
 from pipeline.stages.join import ledger, matching
 from pipeline.stages.join.closer import Closer
+from pipeline.stages.join.expired import Expired
 from pipeline.stages.join.index import Index
 from pipeline.stages.join.ledger import Ledger
 from pipeline.stages.join.matching import CORRECTED, ENTRY, JOINED, PAIRED, REPEATED, WAITING_LABEL
@@ -46,7 +47,8 @@ class Window:
         self.expired_before: int = state[1]
         self._latest_waiting_label: int = state[2]
         self._has_aliases: bool = state[3]
-        self._index = Index(self._ledger, self._keys_each)
+        self._expired = Expired(store)
+        self._index = Index(self._ledger, self._keys_each, self._expired)
         self.corrects = True
         self._tagged_from: int = store.get_json("tagged", FOREVER if store.get("window") else 0)
         """An earlier release gave no tags, and its events' labels must match them."""
@@ -177,11 +179,12 @@ class Window:
     def advance(self, time: int) -> None:
         self.time = max(self.time, time)
         self.expired_before = max(self.expired_before, self.time - self._length - self._grace)
-        self._ledger.expire(self.settled_before)
+        self._ledger.expire(self.settled_before, self._expired.add)
 
     def checkpoint(self) -> None:
         self._ledger.checkpoint()
         self._closer.checkpoint()
+        self._expired.checkpoint()
         self._tagged_from = min(self._tagged_from, self._ledger.end)
         self._store.put_json("tagged", self._tagged_from)
         state = [self.time, self.expired_before, self._latest_waiting_label, self._has_aliases]

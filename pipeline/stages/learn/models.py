@@ -18,6 +18,7 @@ from pipeline.stages.learn.renames import rename_classes
 from pipeline.stages.store import Store
 
 RECENT_LABELS = 1000  # that rolling accuracy spans, as an exponential average
+LATELY_LABELS = 100  # and a quicker figure, by which a stream in trouble is found
 
 
 @dataclass(slots=True)
@@ -47,12 +48,26 @@ class Life:
     """The kind of its challenger, once that has met a row."""
     comparison: dict[str, float] = field(default_factory=dict)
     """Decayed sums over the labels that have scored both."""
+    lately: list[float] = field(default_factory=lambda: [0.0, 0.0])
+    """Like a model's `recent`, over fewer labels."""
+    usual: float = 0.0
+    """The best that it has lately done, which sinks slowly toward what it does now."""
+    times: dict[str, int] = field(default_factory=dict)
+    """When it was last scored, saved as a snapshot and rolled back."""
 
     def values(self) -> dict[str, float]:
         states = {f"kind/{self.kind}": 1, f"challenger/{self.challenger}": bool(self.challenger)}
         states["paused"] = self.paused
         compared = {f"compared/{name}": value for name, value in self.comparison.items()}
-        return {name: 1 for name, holds in states.items() if holds} | compared
+        times = {f"{name}_at": time for name, time in self.times.items()}
+        lately = dict(zip(("lately_right", "lately_scored"), self.lately, strict=True))
+        return (
+            {name: 1 for name, holds in states.items() if holds}
+            | compared
+            | times
+            | lately
+            | {"usual": self.usual}
+        )
 
 
 @dataclass(slots=True)
@@ -95,13 +110,23 @@ class Model:
         """Takes another learner. What was measured of the last says nothing of it."""
         self.learners.replace(self.stream, copy)
         self.candidate, self.recent = None, (0.0, 0.0)
-        self.life.kind, self.life.comparison = kind, {}
+        self.life.kind, self.life.comparison, self.life.lately = kind, {}, [0.0, 0.0]
+        self.life.usual = 0.0
 
-    def score(self, right: int, scored: int) -> None:
+    def score(self, right: int, scored: int, wall: int) -> None:
         self.counts["labels_right"] += right
         self.counts["labels_scored"] += scored
         kept = (1 - 1 / RECENT_LABELS) ** scored
         self.recent = self.recent[0] * kept + right, self.recent[1] * kept + scored
+        self.life.times["scored"] = wall
+        if scored > 0:  # a batch of many more labels counts as only so many
+            kept = (1 - 1 / LATELY_LABELS) ** scored
+            new = (1 - kept) * LATELY_LABELS
+            was_right, was_scored = (life := self.life).lately
+            life.lately = [was_right * kept + new * right / scored, was_scored * kept + new]
+            if life.lately[1] >= LATELY_LABELS / 2:
+                now = life.lately[0] / life.lately[1]
+                life.usual = now + max(life.usual - now, 0) * (1 - 1 / RECENT_LABELS) ** scored
 
     def values(self) -> dict[str, float]:
         shape = {f"model_{name}": n for name, n in self.learners.shape(self.stream).items()}

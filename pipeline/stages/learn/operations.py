@@ -86,6 +86,7 @@ class Operations:
             case controls.Rollback() if found:
                 model.go_on_with(snapshots.content(stream, found), found.kind)
                 model.life.snapshot, model.life.taught_at = found.name, wall
+                model.life.times["rollback"] = wall
                 model.life.renames, model.thresholds = dict(found.renames), dict(found.thresholds)
             case controls.Pause():
                 model.life.paused = control.action == "pause"

@@ -33,15 +33,15 @@ class Scoring:
         self._labels.rename(old, new)
         self._answers.rename(old, new)
 
-    def score_labels(self, labels: pa.RecordBatch) -> None:
+    def score_labels(self, labels: pa.RecordBatch, wall: int) -> None:
         opinions = self.published.find(labels["serial"].to_numpy())
         right, signs = self._add(self._labels, opinions, labels)
         streams, codes = batches.distinct(labels["stream"])
         rights, totals = (
             np.bincount(codes, n).astype(int).tolist() for n in (right * signs, signs)
         )
-        for stream, *figures in zip(streams, rights, totals, strict=True):
-            self._models[stream].score(*figures)
+        for stream, hits, total in zip(streams, rights, totals, strict=True):
+            self._models[stream].score(hits, total, wall)
 
     def score_answers(self, answers: pa.RecordBatch, queries: list[Query]) -> None:
         classes = [name for query in queries for name in query.probabilities]

@@ -78,6 +78,7 @@ class Snapshots:
         self._store.put(_content_name(stream, name), content)
         self._list(stream, [*self.of(stream), snapshot])
         life.snapshot, self._next_expiry = name, min(self._next_expiry, self._expiry(snapshot))
+        life.times["snapshot"] = wall
         self._put_off(life, wall)
         if reason == AUTOMATIC:
             self._make_room(stream, wall)

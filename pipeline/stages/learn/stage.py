@@ -68,7 +68,7 @@ class Learn:
         querying.ask(asked)
         if len(labels):
             querying.close_labelled(labels)
-            self._scoring.score_labels(labels)
+            self._scoring.score_labels(labels, batch.header["wall"])
         querying.finish(output)
         return output
 

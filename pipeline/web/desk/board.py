@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from learners import class_key
 from pipeline.kafka.feed import Feed, Item
 from pipeline.records import formats
@@ -84,8 +86,8 @@ class Board:
         before = given if ends else self._answered.get(event, given)
         latest = given if time >= before.last else before
         self._answered[event] = latest._replace(first=min(before.first, time))
+        self.context.add_class(answer["stream"], answer["label"], time)
         if ends:
-            self.context.add_class(answer["stream"], answer["label"])
             del self._open[event]
 
     def tidy(self, now: int) -> None:
@@ -102,6 +104,13 @@ class Board:
     def is_open(self, key: Key, now: int) -> bool:
         return self.find(key.event, now) == key
 
+    def has_answer(self, key: Key, label: str) -> bool:
+        """Whether that is the query's standing answer."""
+        given = self._answered.get(key.event)
+        return bool(
+            given and given.last >= key.asked_at and class_key(given.label) == class_key(label)
+        )
+
     def would_correct(self, key: Key, label: str, now: int) -> bool:
         """Whether the query has been answered otherwise, and that can still be changed."""
         given = self._answered.get(key.event)
@@ -114,8 +123,10 @@ class Board:
         return (entry.key for entry in reversed(self._open.values()) if entry.expires_at > now)
 
     def queries(self, keys: Sequence[Key]) -> list[dict[str, Any]]:
-        values = [self._open[key.event].value for key in keys]
-        return list(map(folded, as_dicts(self._codecs["queries"].decode(values).batch)))
+        return list(map(folded, as_dicts(self.records(keys))))
+
+    def records(self, keys: Sequence[Key]) -> pa.RecordBatch:
+        return self._codecs["queries"].decode([self._open[key.event].value for key in keys]).batch
 
     def _ask(self, entry: Entry) -> None:
         key = entry.key

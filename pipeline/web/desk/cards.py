@@ -10,7 +10,7 @@ from PIL import Image
 
 from learners import FIELDS, Array
 from pipeline.settings import Features
-from pipeline.web.desk.context import Context, hotkeys
+from pipeline.web.desk.context import Context
 from pipeline.web.desk.named import named_values
 
 MAX_FEATURES_SHOWN = 200
@@ -25,18 +25,14 @@ CHOICES = {
 
 def card(query: dict[str, Any], context: Context, features: Features) -> dict[str, Any]:
     sample = context.sample(query["stream"], np.array(query["features"]))
-    image, probabilities = picture(sample, features.image), query["probabilities"]
-    classes = [
-        {"name": name, "key": key, "probability": probabilities.get(name)}
-        for name, key in hotkeys(context.classes(query["stream"])).items()
-    ]
+    image = picture(sample, features.image)
     named = [
         {"field": f, "name": n, "value": value} for (f, n), value in named_values(query).items()
     ]
     return {name: value for name, value in query.items() if name not in FIELDS} | {
         "named": named,
         "reason": reason(query),
-        "classes": classes,
+        "classes": context.choices(query["stream"]),
         "picture": image,
         "feature_count": sample.shape[1],
         "features": [] if image else _in_context(sample, feature_names(features, sample.shape[1])),
@@ -75,6 +71,15 @@ def picture(sample: Array, shape: str | None) -> str | None:
     return "data:image/png;base64," + b64encode(png.getvalue()).decode()
 
 
+def as_sent(value: float) -> float:
+    """Without the digits that a 32-bit float gains as it is widened. A large value is exact.
+
+    >>> as_sent(float(np.float32(124954.7))), as_sent(2.0**30 + 1)
+    (124954.7, 1073741825.0)
+    """
+    return float(str(np.float32(value)) if abs(value) < 2**20 else value)
+
+
 def _in_context(sample: Array, names: list[str]) -> list[dict[str, Any]]:
     """Each value of the first row, with the range and the quartiles of all the rows."""
     last = np.maximum(np.isfinite(sample).sum(axis=0) - 1, 0)
@@ -85,6 +90,10 @@ def _in_context(sample: Array, names: list[str]) -> list[dict[str, Any]]:
         oddness = np.nan_to_num(abs(sample[0] - median) / (upper - lower + (high - low) / 4))
     order = np.argsort(-oddness, kind="stable") if len(names) > IN_ORDER else range(len(names))
     return [
-        {"name": names[i], "value": float(sample[0, i]), "spread": spread[:, i].tolist()}
+        {
+            "name": names[i],
+            "value": as_sent(sample[0, i]),
+            "spread": list(map(as_sent, spread[:, i])),
+        }
         for i in order[:MAX_FEATURES_SHOWN]
     ]

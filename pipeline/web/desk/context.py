@@ -7,7 +7,7 @@ from string import ascii_lowercase, digits
 import numpy as np
 import pyarrow as pa
 
-from learners import Array, Spellings
+from learners import Array, Spellings, class_key
 from pipeline.limits import MAX_NAME_BYTES
 
 SAMPLE = 64  # recent queries of a stream
@@ -20,27 +20,41 @@ class Context:
             lambda: dict.fromkeys(classes)
         )
         self._samples: dict[str | None, deque[Array]] = defaultdict(lambda: deque(maxlen=SAMPLE))
+        self._first_seen = {
+            class_key(name): place - len(classes) for place, name in enumerate(classes)
+        }
+        self._keys: dict[str, str | None] = {}
 
     def see(self, queries: pa.RecordBatch) -> None:
         features, probabilities = queries["features"], queries["probabilities"]
         values = features.values.to_numpy(zero_copy_only=False)
         names = probabilities.keys.to_pylist()
         edges, ends = features.offsets.to_pylist(), probabilities.offsets.to_pylist()
+        times = queries["asked_at"].to_pylist()
         for i, stream in enumerate(queries["stream"].to_pylist()):
             self._samples[stream].append(values[edges[i] : edges[i + 1]].copy())
             self._adopt(stream, names[ends[i] : ends[i + 1]])
+        for name, time in set(zip(names, np.repeat(times, np.diff(ends)).tolist(), strict=False)):
+            self._saw(name, time)
 
-    def add_class(self, stream: str | None, name: str) -> None:
+    def add_class(self, stream: str | None, name: str, time: int) -> None:
         spelt = Spellings(self._classes[stream]).add(name)
         if spelt and len(spelt.encode()) <= MAX_NAME_BYTES:
             self._classes[stream].setdefault(spelt)
+            self._saw(spelt, time)
+
+    def choices(self, stream: str | None) -> list[dict[str, str | None]]:
+        """A class has one key in all streams. The oldest choose first, even after a restart."""
+        if len(self._keys) < len(seen := self._first_seen):
+            self._keys = hotkeys(
+                dict.fromkeys([*self._keys, *sorted(seen, key=lambda n: (seen[n], n))])
+            )
+        return [
+            {"name": name, "key": self._keys.get(class_key(name))} for name in self._classes[stream]
+        ]
 
     def knows(self, stream: str | None, name: str) -> bool:
         return Spellings(self._classes[stream]).find(name) is not None
-
-    def classes(self, stream: str | None) -> list[str]:
-        """In order of first appearance."""
-        return list(self._classes[stream])
 
     def sample(self, stream: str | None, row: Array) -> Array:
         """This row and recent ones like it, with NaN for whatever is not finite."""
@@ -60,6 +74,9 @@ class Context:
             limit = f"{max_classes} (learner.max_classes)"
             raise ValueError(f"the new class {label!r} is over the limit of {limit}")
         return spelt
+
+    def _saw(self, name: str, time: int) -> None:
+        self._first_seen[class_key(name)] = min(self._first_seen.get(class_key(name), time), time)
 
     def _adopt(self, stream: str | None, names: list[str]) -> None:
         """A model's spelling of a class takes the place of any other."""

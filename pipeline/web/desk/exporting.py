@@ -15,7 +15,7 @@ from pydantic_core import to_json
 from pipeline.settings import Features
 from pipeline.tables.source import fold
 from pipeline.web.desk.board import Board, Key
-from pipeline.web.desk.cards import feature_names, picture, reason
+from pipeline.web.desk.cards import as_sent, feature_names, picture, reason
 from pipeline.web.desk.named import named_values
 
 OWN_COLUMNS = ("label", "annotator", "guess", "id", "stream", "query")
@@ -102,10 +102,7 @@ def _details(query: dict[str, Any]) -> dict[tuple[str, str], Any]:
 
 
 def _short(value: float | None) -> float | None:
-    """Without the decimals that widening a 32-bit float adds. A large value may be exact."""
-    if value is None or not math.isfinite(value):
-        return None
-    return float(f"{value:.7g}") if abs(value) < 1e6 else value
+    return None if value is None or not math.isfinite(value) else as_sent(value)
 
 
 def _apart(names: list[str]) -> Iterator[str]:

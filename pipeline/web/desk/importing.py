@@ -95,7 +95,7 @@ def answers(
             counts = board.is_open(key, now) or board.would_correct(key, row.label, now)
             if earlier is row and counts:
                 label = board.context.admit(key.stream, row.label, max_classes)
-                board.context.add_class(key.stream, label)
+                board.context.add_class(key.stream, label, now)
                 records.append(answer_to(key, label, row.annotator[:100] or annotator, now))
         except ValueError as error:
             raise ValueError(f"{row.where}: {error}; nothing was sent") from None

@@ -7,6 +7,7 @@ from pipeline.settings import HOUR, SECOND
 from pipeline.web.desk.board import Board, Key
 
 LEASE = 30 * SECOND  # a page renews it every two seconds
+RECLAIM = 3 * SECOND
 FORGET_SKIPS = HOUR
 
 
@@ -22,6 +23,8 @@ class Leases:
 
     def __init__(self, board: Board) -> None:
         self._board = board
+        self.opened_at = 0
+        """When the desk began to answer. Pages get a moment from then to say what they hold."""
         self._tabs: dict[str, Tab] = {}
 
     def renew(self, name: str, wanted: Iterable[Key], now: int) -> Tab:
@@ -37,6 +40,8 @@ class Leases:
         """The newest free query, since it is what the model is unsure of now."""
         taken = self._taken(now)
         for key in self._board.newest_first(now):
+            if key.asked_at < self.opened_at and now < self.opened_at + RECLAIM:
+                return None
             if key not in taken and key not in tab.skipped:
                 tab.held.append(key)
                 return key

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from learners import near_twins
+from pipeline.settings import roughly
 
 ENOUGH_LABELS = 20  # to judge the join by
 ENOUGH_EVENTS = 1000
@@ -12,10 +13,16 @@ BACKLOG = {"features": 10_000, "arrivals": 20}  # lags behind which labels wait 
 MANY_LATE, MANY_NEAR_EDGE, MANY_UNMATCHED = 0.05, 0.1, 0.5
 ACCURACY_FALL = 0.1
 LOW_RECALL, ENOUGH_OF_CLASS = 0.05, 50
+STRAY_RUN = 3  # labels in a row that match no event
 MANY_DOUBTED = 10  # labels in the last minute
 
 KINDS = (
+    "broker_down",
     "no_worker",
+    "worker_silent",
+    "input_broken",
+    "labels_stopped",
+    "stream_fell",
     "no_label_joins",
     "window_too_short",
     "labels_unmatched",
@@ -32,15 +39,40 @@ KINDS = (
 type Figures = Mapping[str, Any]
 
 
-def problems(figures: Figures, recent_labels: Figures) -> list[dict[str, str]]:
+def problems(figures: Figures, recent_labels: Figures) -> list[dict[str, Any]]:
     """The join is judged on the last minute's labels if there are enough, and else on all."""
     labels = recent_labels if recent_labels["read"] >= ENOUGH_LABELS else figures["labels"]
     found = [*_of_running(figures), *_of_join(figures, labels), *_of_learning(figures)]
-    found += _of_classes(figures)
-    return [{"kind": kind, "title": title, "advice": advice} for kind, title, advice in found]
+    found += [*_of_classes(figures), *_of_input(figures)]
+    since = {
+        "no_worker": figures["reported_at"],
+        "worker_silent": min((own["since"] for own in figures["silent_workers"]), default=None),
+        "labels_stopped": figures["accuracy"]["scored_at"],
+    }
+    return [
+        {"kind": kind, "title": title, "advice": advice, "since": since.get(kind)}
+        for kind, title, advice in found
+    ]
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:3]) + f" and {len(names) - 3:,} more" * (len(names) > 3)
 
 
 def _of_running(figures: Figures) -> Iterator[tuple[str, str, str]]:
+    if down := figures["brokers_down"]:
+        yield (
+            "broker_down",
+            f"Kafka's broker {_listed(list(map(str, down)))} is down",
+            "The other brokers go on as long as each partition has enough replicas in sync.",
+        )
+    if silent := [worker["name"] for worker in figures["silent_workers"]]:
+        yield (
+            "worker_silent",
+            "A worker has fallen silent",
+            f"{_listed(silent)} did not stop, but no longer reports. It is frozen, was killed, or "
+            "is in a long recovery. Its partitions go to other workers, if there are any.",
+        )
     if not figures["workers"]:
         yield (
             "no_worker",
@@ -67,8 +99,6 @@ def _of_running(figures: Figures) -> Iterator[tuple[str, str, str]]:
 
 def _of_join(figures: Figures, labels: Figures) -> Iterator[tuple[str, str, str]]:
     read, joined, late = labels["read"], labels["joined"], labels["late"]
-    if read < ENOUGH_LABELS:
-        return
     window = f"`join.window`, now {figures['labels']['window']}"
     is_current = all(figures["lag"][role] < limit for role, limit in BACKLOG.items())
     compare = (
@@ -76,7 +106,10 @@ def _of_join(figures: Figures, labels: Figures) -> Iterator[tuple[str, str, str]
         f"within {window}, of the event's. Compare `weakstream tail labels` with "
         "`weakstream tail features`."
     )
-    if late > MANY_LATE * read:
+    if len(ids := figures["example_ids"]) == 2:
+        examples = "A recent label has the id {labels!r}, and a recent event {features!r}. "
+        compare = examples.format_map(ids) + compare
+    if read >= ENOUGH_LABELS and late > MANY_LATE * read:
         yield (
             "window_too_short",
             "The window looks too short" if joined else "No label joins: the window is too short",
@@ -90,12 +123,29 @@ def _of_join(figures: Figures, labels: Figures) -> Iterator[tuple[str, str, str]
             f"{labels['near_edge'] / joined:.0%} of the labels that joined came in the last fifth "
             f"of the window, so slower ones will be lost. Raise {window}.",
         )
-    if is_current and labels["unmatched"] > MANY_UNMATCHED * read:
+    if not is_current:
+        return
+    if read >= ENOUGH_LABELS and labels["unmatched"] > MANY_UNMATCHED * read:
         count = f"{labels['unmatched']:,.0f} of the last {read:,.0f} labels match no event."
         if joined:
             yield "labels_unmatched", "Most labels match nothing", f"{count} {compare}"
         else:
             yield "no_label_joins", "No label joins", f"{count} {compare}"
+    elif (run := figures["labels"]["stray_run"]) >= STRAY_RUN and not figures["labels"][
+        "come_first"
+    ]:
+        count = f"The last {run:,.0f} labels match no event."
+        yield "no_label_joins", "No label joins", f"{count} {compare}"
+
+
+def _of_input(figures: Figures) -> Iterator[tuple[str, str, str]]:
+    changes = (figures["input"] or {}).get("columns", ())
+    if broken := [repr(change["column"]) for change in changes if change["broken"]]:
+        yield (
+            "input_broken",
+            "A producer may be broken",
+            f"In the newest events, {_listed(broken)} has gone missing or stays at one value.",
+        )
 
 
 def _of_learning(figures: Figures) -> Iterator[tuple[str, str, str]]:
@@ -119,6 +169,25 @@ def _of_learning(figures: Figures) -> Iterator[tuple[str, str, str]]:
             "Most queries go unanswered",
             f"{lost:,.0f} expired or were withdrawn, and {queries['answered']:,.0f} were "
             f"answered. Add annotators, or lower `queries.budget`, now {queries['budget']}.",
+        )
+    age = figures["time"] - (accuracy["scored_at"] or figures["time"])
+    if age > labels["awaited_ms"] and figures["events_per_second"]:
+        yield (
+            "labels_stopped",
+            "Labels have stopped",
+            f"Events keep coming, but no label has joined one for {roughly(age)}, so the accuracy "
+            "shown is that old. Look at the labels' producer.",
+        )
+    fallen = [stream for stream in figures["streams"] if stream["fall"] > ACCURACY_FALL]
+    if fallen and len(figures["streams"]) > 1:
+        named = [
+            f"{s['name'] or ''!r} ({s['lately']:.0%}, down from {s['usual']:.0%})" for s in fallen
+        ]
+        yield (
+            "stream_fell",
+            "Accuracy has fallen in some streams",
+            f"On their last labels: {_listed(named)}. `weakstream model rollback --stream` takes "
+            "one back, if bad labels are the cause.",
         )
     rolling, overall = accuracy["rolling"], accuracy["overall"]
     is_known = accuracy["scored"] >= ENOUGH_SCORED and rolling is not None

@@ -5,6 +5,7 @@ from pathlib import Path
 from aiohttp import web
 
 from pipeline.runtime.reporter import Reporter
+from pipeline.runtime.timeline import SPANS
 from pipeline.settings import Settings
 from pipeline.web.monitor.health import health
 from pipeline.web.monitor.prometheus import Exposition
@@ -15,16 +16,25 @@ ROWS_SHOWN = 12  # of classes, and of streams
 TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 
 
-def dashboard(settings: Settings, reporter: Reporter) -> web.Application:
+def dashboard(settings: Settings, reporter: Reporter, desk: str | None = None) -> web.Application:
+    """`desk` is the address of a desk to link to."""
     watch = Watch(settings)
 
     async def figures(request: web.Request) -> web.Response:
         if view := await watch.view():
-            view = view | {part: view[part][:ROWS_SHOWN] for part in ("classes", "streams")}
-        return json_response({"view": view, "error": watch.error, "state": health(reporter).state})
+            wanted, span = request.query.get("stream", "").casefold(), request.query.get("span")
+            streams = [own for own in view["streams"] if wanted in (own["name"] or "").casefold()]
+            view = view | {"classes": view["classes"][:ROWS_SHOWN], "streams": streams[:ROWS_SHOWN]}
+            if watch.past:
+                names = [own["name"] for own in view["streams"]] * (view["models"]["count"] > 1)
+                view["past"] = watch.past.curves(
+                    span if span in SPANS else "hour", view["time"], names
+                )
+        state = {"state": health(reporter).state, "guarded": bool(settings.web.secret())}
+        return json_response({"view": view, "error": watch.error, "desk": desk} | state)
 
     async def metrics(request: web.Request) -> web.Response:
-        text = Exposition(settings.name, reporter, await watch.view()).text()
+        text = Exposition(settings.name, reporter, await watch.view(), watch.error).text()
         return web.Response(body=text, headers={"Content-Type": TEXT_FORMAT})
 
     async def probe(request: web.Request) -> web.Response:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from pipeline.kafka.feed import Item
 from pipeline.settings import MINUTE, SECOND
+from pipeline.stages.batch import FOREVER
 from schemas import Codec, as_dicts
 
 SPAN = 10 * MINUTE
@@ -13,7 +14,8 @@ STEP = 2 * SECOND
 MAX_DECODED = 4000  # records for one update; with many models, it looks less far back
 MIN_LOOK_BACK = 20 * SECOND
 QUIET = 5 * SECOND  # without a record, after which nothing is taken to have happened
-WORKER_GONE = 35 * SECOND  # an idle worker reports every 10 s
+WORKER_GONE = 18 * SECOND  # an idle worker reports every 5 s
+WORKER_MISSED = 5 * MINUTE  # for which one that fell silent is named
 
 type Metric = dict[str, Any]
 
@@ -27,6 +29,7 @@ class Point(NamedTuple):
     accuracy: float | None
     lag: float
     latency: float | None
+    rate: float
 
 
 class History:
@@ -56,16 +59,24 @@ class History:
         return [metric for (kind, _), metric in self.latest.items() if kind == source]
 
     def workers(self, now: int) -> list[Metric]:
-        return [worker for worker in self.of("worker") if worker["timestamp"] > now - WORKER_GONE]
+        return self._running(now - WORKER_GONE, FOREVER)
 
-    def recent(self, span: int) -> tuple[list[Point], float]:
-        """The last points that cover about this long, and the seconds that they do cover."""
+    def silent_workers(self, now: int) -> list[Metric]:
+        return self._running(now - WORKER_MISSED, now - WORKER_GONE)
+
+    def _running(self, after: int, until: int) -> list[Metric]:
+        """Those that were last heard in this time, and did not say that they were stopping."""
+        heard = (worker for worker in self.of("worker") if after < worker["timestamp"] <= until)
+        return [worker for worker in heard if "stopped" not in worker["values"]]
+
+    def recent(self, span: int) -> list[Point]:
+        """The last points that cover about this long."""
         points: list[Point] = []
         for point in reversed(self.points):
             points.append(point)
             if point.time <= points[0].time - span:
                 break
-        return points[:-1], (points[0].time - points[-1].time) / SECOND if points else 0
+        return points[:-1]
 
     def _add(self, metrics: list[Metric]) -> None:
         grown, classes = Counter[str](), Counter[str]()
@@ -87,7 +98,8 @@ class History:
         lag = total(workers, "lag_features")["lag_features"]
         accuracy = share(scores["recent_right"], scores["recent_scored"])
         latency = worst(workers, "latency_median_ms")
-        self.points.append(Point(time, grown, classes, accuracy, lag, latency))
+        rate = total(workers, "events_per_second")["events_per_second"]
+        self.points.append(Point(time, grown, classes, accuracy, lag, latency, rate))
 
 
 def total(metrics: Iterable[Metric], *names: str) -> dict[str, float]:

@@ -33,9 +33,13 @@ class Series(NamedTuple):
 class Exposition:
     """A collector of one moment's series."""
 
-    def __init__(self, pipeline: str, reporter: Reporter, view: View | None) -> None:
+    def __init__(
+        self, pipeline: str, reporter: Reporter, view: View | None, error: str | None = None
+    ) -> None:
+        """`error` is why Kafka cannot be read, if it cannot."""
         self._pipeline = pipeline
         self._series = [*_of_worker(reporter, view), *(_of_pipeline(view) if view else ())]
+        self._series.append(Series("worker_reads_kafka", "0 if Kafka cannot be read.", not error))
 
     def text(self) -> bytes:
         return generate_latest(self)
@@ -77,9 +81,11 @@ def _of_pipeline(view: View) -> list[Series]:
     classes = {each["name"]: each["predictions"] for each in view["classes"][:MAX_CLASSES]}
     problems = dict.fromkeys(KINDS, 0) | {problem["kind"]: 1 for problem in view["problems"]}
     age = view["reported_at"] and max(time.time() - view["reported_at"] / 1000, 0)
+    scored_at = accuracy["scored_at"]
+    busiest = sorted(view["streams"], key=lambda each: -each["predictions"])[:MAX_STREAMS]
+    moved = {each["column"]: each["moved"] for each in (view["input"] or {}).get("columns", ())}
 
     def streams(figure: str) -> dict[str, float | None]:
-        busiest = view["streams"][:MAX_STREAMS]
         return {each["name"]: each[figure] for each in busiest if each["name"] is not None}
 
     def gain(figure: str) -> dict[str, float | None]:
@@ -110,6 +116,12 @@ def _of_pipeline(view: View) -> list[Series]:
             Series(f"class_{figure}_ratio", "On recent labels.", by_class(figure), "class")
             for figure in OF_CLASS
         ),
+        Series(
+            "accuracy_age_seconds",
+            "Since a label scored it.",
+            scored_at and max(time.time() - scored_at / 1000, 0),
+        ),
+        Series("input_moved_ratio", "The columns that have moved most.", moved, "column"),
         Series("log_loss", "On recent labels.", quality["log_loss"]),
         Series("quality_basis", "1 for the rows that those figures rest on.", bases, "basis"),
         Series("labels_corrected_total", "Labels that replaced another.", labels["corrected"]),

@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from pipeline.console import printable
+from pipeline.settings import MINUTE, roughly
 from pipeline.web.monitor.quality import OF_CLASS
 from pipeline.web.monitor.view import CLOSURES, OUTCOMES, View
 
@@ -22,10 +23,17 @@ def status(view: View) -> Group:
     for name, value in _rows(view):
         table.add_row(name, Text(printable(value, " ")))
     problems = (
-        Text.assemble("\n", (f"{problem['title']}. ", "bold yellow"), problem["advice"])
+        Text.assemble(
+            "\n", (_title(problem, view), "bold yellow"), printable(problem["advice"], " ")
+        )
         for problem in view["problems"]
     )
     return Group(table, *problems)
+
+
+def _title(problem: View, view: View) -> str:
+    age = f", for {roughly(view['time'] - problem['since'])}" if problem["since"] else ""
+    return f"{problem['title']}{age}. "
 
 
 def _rows(view: View) -> Iterator[tuple[str, str]]:
@@ -60,6 +68,8 @@ def _rows(view: View) -> Iterator[tuple[str, str]]:
     yield "Models", f"{models['count']:,} {models['kind']}, {decimal(int(models['bytes']))}, {size}"
     detected = "" if drift["detected"] is None else f"{drift['detected']:,.0f} detected, "
     yield "Drift", f"{detected}class mix shift {_percent(drift['class_mix_shift'])}"
+    if changes := (view["input"] or {}).get("columns"):
+        yield "Input moved", ", ".join(f"{own['column']} ({own['moved']:.0%})" for own in changes)
     if any(view["filtered"].values()):
         yield "Filtered out", _counts({f"from {role}": n for role, n in view["filtered"].items()})
     yield "Dead letters", f"{view['dead_letters']['count']:,.0f}"
@@ -72,7 +82,9 @@ def _accuracy(view: View) -> str:
     if view["quality"]["only_class"] is not None:
         return "unknown, since the labels name only one class"
     spans = (f"{_percent(accuracy[span])} {span}" for span in ("rolling", "overall"))
-    return ", ".join(spans) if accuracy["scored"] else "no label has scored it yet"
+    age = view["time"] - (accuracy["scored_at"] or view["time"])
+    old = f", as of {roughly(age)} ago" * (age > MINUTE)
+    return ", ".join(spans) + old if accuracy["scored"] else "no label has scored it yet"
 
 
 def _quality(quality: View) -> Iterator[tuple[str, str]]:

@@ -5,13 +5,12 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from pipeline.settings import INPUTS, MINUTE, READ, SECOND, Settings, spelled
+from pipeline.settings import INPUTS, MINUTE, READ, Settings, spelled
 from pipeline.web.monitor import advice
 from pipeline.web.monitor.comparison import comparison, kinds_in
-from pipeline.web.monitor.history import History, Metric, Point, added, share, total, worst
+from pipeline.web.monitor.history import History, Metric, added, share, total, worst
 from pipeline.web.monitor.quality import quality
 
-RATE_SPAN = 10 * SECOND
 RECENT = MINUTE
 MIN_MIX = 200  # recent predictions, below which a shift in their classes is mostly chance
 CLOSURES = ("answered", "labelled", "expired", "withdrawn")
@@ -21,13 +20,13 @@ NOT_SIZES = ("model_bytes", "model_labels", "model_doubted", "model_drifts")
 type View = dict[str, Any]
 
 
-def view(settings: Settings, history: History, now: int) -> View:
+def view(settings: Settings, history: History, now: int, **found: Any) -> View:
+    """`found` is what the metrics topic does not say."""
     models = [model for model in history.of("learn") if model["values"]]  # or it is forgotten
     workers = history.workers(now)
     counts = added(m["values"] for m in history.latest.values() if m["source"] != "worker")
-    recent, _ = history.recent(RECENT)
+    recent = history.recent(RECENT)
     lately = added(point.grown for point in recent)
-    last, seconds = history.recent(RATE_SPAN)
     classes = +added(model["classes"] for model in models)
     mix = +added(point.classes for point in recent)
     allowed = sum(_allowed(model["values"]) for model in models)
@@ -39,9 +38,10 @@ def view(settings: Settings, history: History, now: int) -> View:
         "time": now,
         "reported_at": history.heard_at or None,
         "workers": [{"name": worker["name"], **worker["values"]} for worker in workers],
+        "silent_workers": list(map(_silent, history.silent_workers(now))),
         "events": counts["features"],
         "predictions": counts["predictions"],
-        "events_per_second": share(sum(p.grown["features"] for p in last), seconds) or 0.0,
+        "events_per_second": total(workers, "events_per_second")["events_per_second"],
         "lag": {role: total(workers, f"lag_{role}")[f"lag_{role}"] for role in READ},
         "latency_ms": {part: worst(workers, f"latency_{part}_ms") for part in ("median", "p99")},
         "accuracy": {
@@ -50,11 +50,15 @@ def view(settings: Settings, history: History, now: int) -> View:
             "on_answers": share(counts["answers_right"], counts["queries_answered"]),
             "scored": counts["labels_scored"],
             "right": counts["labels_right"],
+            "scored_at": worst(models, "scored_at"),
         },
         "quality": scores,
         "challenger": comparison(counts),
         "labels": {
             **_labels(counts),
+            "stray_run": counts["stray_run"],
+            "come_first": counts["labels_paired"] > counts["labels_joined"] / 10,
+            "awaited_ms": settings.join.window + settings.join.max_label_lag,
             "corrected": counts["labels_corrected"],
             "withheld": counts["labels_withheld"],
             "silent": counts["events_silent"],
@@ -97,8 +101,11 @@ def view(settings: Settings, history: History, now: int) -> View:
         },
         "dead_letters": {"count": _dead_letters(counts), "lately": _dead_letters(lately)},
         "filtered": {role: counts[f"{role}_filtered"] for role in ("features", "labels")},
-        "streams": sorted(map(_stream, models), key=lambda stream: -stream["predictions"]),
-    }
+        "streams": sorted(map(_stream, models), key=_by_trouble),
+        "brokers_down": [],
+        "input": None,
+        "example_ids": {},
+    } | found
     return figures | {"problems": advice.problems(figures, _labels(lately))}
 
 
@@ -107,16 +114,11 @@ def curves(history: History) -> dict[str, list[float | None]]:
     points = list(history.points)
     return {
         "time": [point.time for point in points],
-        "events_per_second": [_rate(points[max(i - 3, 0) : i + 1]) for i in range(len(points))],
+        "events_per_second": [point.rate for point in points],
         "accuracy": [point.accuracy for point in points],
         "lag": [point.lag for point in points],
         "latency_ms": [point.latency for point in points],
     }
-
-
-def _rate(points: list[Point]) -> float | None:
-    events = sum(point.grown["features"] for point in points[1:])
-    return share(events, (points[-1].time - points[0].time) / SECOND)
 
 
 def _labels(counts: Counter[str]) -> dict[str, Any]:
@@ -127,7 +129,10 @@ def _labels(counts: Counter[str]) -> dict[str, Any]:
     after all, since their event came later but was stamped before them.
     """
     outcomes = {outcome: counts[f"labels_{outcome}"] for outcome in OUTCOMES}
-    read = max(counts["labels"], sum(outcomes.values()))  # intake may report after the join
+    outcomes["refused"] += (unread := counts["labels_unread"])
+    read = max(
+        counts["labels"] + unread, sum(outcomes.values())
+    )  # intake may report after the join
     unpaired = max(counts["labels_early"] - counts["labels_paired"], 0)
     unmatched, near_edge = min(read - sum(outcomes.values()), unpaired), counts["labels_near_edge"]
     return {"read": read, **outcomes, "unmatched": unmatched, "near_edge": near_edge}
@@ -162,9 +167,40 @@ def _shift(recent: Counter[str], overall: Counter[str]) -> float | None:
     return sum(abs(recent[name] / few - count / many) for name, count in overall.items()) / 2
 
 
+def _silent(worker: Metric) -> dict[str, Any]:
+    pids = ((name[4:], pid) for name, pid in worker["values"].items() if name.startswith("pid/"))
+    where = "".join(f" (process {pid:.0f} on {host})" for host, pid in pids)
+    return {"name": worker["name"] + where, "since": worker["timestamp"]}
+
+
+def _fall(usual: float | None, lately: float | None, labels: float) -> float:
+    """How far accuracy has fallen, less what chance would explain among many streams.
+
+    >>> _fall(0.9, 0.8, 20), round(_fall(0.9, 0.3, 100), 2)
+    (0.0, 0.51)
+    """
+    if usual is None or lately is None:
+        return 0.0
+    return max(usual - lately - 3 * math.sqrt(max(usual * (1 - usual), 0.04) / labels), 0.0)
+
+
+def _by_trouble(stream: View) -> tuple[float, float, float]:
+    return (
+        -stream["fall"],
+        2 if stream["lately"] is None else stream["lately"],
+        -stream["predictions"],
+    )
+
+
 def _stream(model: Metric) -> dict[str, Any]:
     values = model["values"]
+    usual = values.get("usual") or None
+    lately = share(values.get("lately_right", 0), labels := values.get("lately_scored", 0))
     return {
+        "usual": usual,
+        "lately": lately,
+        "fall": _fall(usual, lately, labels),
+        "scored_at": values.get("scored_at"),
         "name": model["name"],
         "predictions": values.get("predictions", 0),
         "labels": values.get("model_labels", 0),

@@ -6,11 +6,12 @@ import time
 from pipeline.errors import Outage, Refusal
 from pipeline.settings import Settings
 from pipeline.web.monitor.observer import Observer
+from pipeline.web.monitor.past import Past
 from pipeline.web.monitor.view import View
 
 MIN_AGE = 0.9  # seconds for which a view is good
 MAX_SHARE = 0.01  # of a core; a costly view is kept for longer
-MAX_AGE = 10.0
+MAX_AGE = 6.0
 PATIENCE = 4.0  # seconds that a request waits for Kafka
 FORGET_AFTER = 150.0  # longer than a scrape interval
 
@@ -18,8 +19,9 @@ FORGET_AFTER = 150.0  # longer than a scrape interval
 class Watch:
     """An observer that a site's requests share. It lets go of Kafka when they stop coming."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, samples: bool = True) -> None:
+        self._settings, self._samples = settings, samples
+        self.past: Past | None = None
         self._observer: Observer | None = None
         self._looking: asyncio.Task[None] | None = None
         self._forgetting: asyncio.TimerHandle | None = None
@@ -51,8 +53,9 @@ class Watch:
     def _look(self) -> None:
         started, is_first = time.thread_time(), self._observer is None
         try:
-            self._observer = self._observer or Observer(self._settings)
+            self._observer = self._observer or Observer(self._settings, self._samples)
             self.latest, self.error = self._observer.look(), None
+            self.past = self._observer.past
         except (Refusal, Outage) as error:
             self.error = str(error)
             self._disconnect()
@@ -62,7 +65,7 @@ class Watch:
     def _forget(self) -> None:
         if self._looking and self._looking.done():
             self._disconnect()
-            self.latest = self._looking = None
+            self.latest = self.past = self._looking = None
 
     def _disconnect(self) -> None:
         if self._observer:

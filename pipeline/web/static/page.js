@@ -1,5 +1,7 @@
 // What both pages use. Text always becomes text nodes, so an event cannot write markup.
 
+const PATIENCE_MS = 12_000;
+
 export const $ = (id) => document.getElementById(id);
 
 export function make(tag, className, ...children) {
@@ -29,9 +31,19 @@ export function relative(time, now = Date.now()) {
 export async function call(path, body) {
   const headers = { "Content-Type": "application/json" };
   const options = body && { method: "POST", headers, body: JSON.stringify(body), keepalive: true };
-  const response = await fetch(path, options).catch(() => {
+  // A frozen server takes the connection and never answers.
+  const response = await fetch(path, { ...options, signal: AbortSignal.timeout(PATIENCE_MS) }).catch(() => {
     throw new Error("The server does not answer.");
   });
   if (response.ok) return response.json();
   throw Object.assign(new Error(await response.text()), { status: response.status });
+}
+
+export const clock = (time, withDay = false) =>
+  new Date(time).toLocaleString("en-GB", { hour: "2-digit", minute: "2-digit", ...(withDay && { weekday: "short" }) });
+
+// Shows the header's button if the site has a token.
+export function offerSignOut(isGuarded, forget = () => {}) {
+  $("sign-out").hidden = !isGuarded;
+  $("sign-out").onclick = () => call("sign-out", {}).then(forget).then(() => location.reload());
 }

@@ -1,9 +1,11 @@
 // Draws one query.
-import { $, make, percent, relative } from "../shared/page.js";
+import { $, make, relative } from "../shared/page.js";
 
 const FEATURES_UNFOLDED = 12;
 
-export function draw(card, answer) {
+export function draw(card) {
+  $("drove").hidden = true;
+  $("event").scrollTop = 0;
   $("event-id").textContent = card.id;
   const times = `asked ${relative(card.asked_at)} · expires ${relative(card.expires_at)}`;
   $("event-about").textContent = card.stream == null ? times : `${card.stream} · ${times}`;
@@ -28,10 +30,16 @@ export function draw(card, answer) {
 
   $("guess").textContent = card.guess == null ? "The model has no guess" : `The model guesses “${card.guess}”`;
   $("reason").textContent = card.reason;
-  const classes = card.classes.toSorted((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
-  $("classes").classList.toggle("short", classes.every(({ name }) => name.length < 4));
-  $("classes").replaceChildren(...classes.map((each) => choice(each, card.guess, answer)));
-  $("known").replaceChildren(...classes.map(({ name }) => new Option(name, name)));
+}
+
+// Marks the columns that drove the guess, and shows those that were folded away.
+export function mark(card, names) {
+  const folded = card.features.slice(FEATURES_UNFOLDED).filter(({ name }) => names.includes(name));
+  $("features").prepend(...folded.map(feature));
+  const columns = [...$("event").querySelectorAll("dt, .feature > :first-child")];
+  const drivers = columns.filter(({ textContent }) => names.includes(textContent));
+  for (const node of drivers) node.classList.add("drove");
+  $("drove").hidden = !drivers.length;
 }
 
 function detail(name, content) {
@@ -53,16 +61,4 @@ function feature({ name, value, spread: [low, lower, , upper, high] }) {
   return make("div", "feature", make("span", "", name), make("b", "", number(value)), range);
 }
 
-function number(value) {
-  if (value == null) return "missing";
-  return String(Number.isInteger(value) ? value : +value.toPrecision(5));
-}
-
-function choice({ name, key, probability }, guess, answer) {
-  const share = probability == null ? "" : percent(probability);
-  const parts = [key ? make("kbd", "", key) : "", make("b", "", name), make("span", "muted", share)];
-  const button = make("button", name === guess ? "guessed" : "", ...parts);
-  button.style.setProperty("--share", share || "0%");
-  button.onclick = (event) => event.detail < 2 && answer(name); // a double click answers once
-  return button;
-}
+const number = (value) => String(value ?? "missing");

@@ -1,34 +1,43 @@
 // One annotator's turn at the desk: hold a query, answer it, undo, skip.
-import { $, call, count, make, percent, showName } from "../shared/page.js";
-import { draw } from "./card.js";
+import { $, call, count, offerSignOut, percent, showName } from "../shared/page.js";
+import * as answers from "./answers.js";
+import { draw, mark } from "./card.js";
+import { offer } from "./classes.js";
 
-const UNDO_MS = 3000;
-const RENEW_MS = 2000;
-const LOOK_MS = 700; // a query that replaces a lost one takes no answer until it has been seen
+const RENEW_MS = 1500;
+const LOOK_MS = 400; // a query takes no answer until it can have been seen
 const AWAY_MS = 5 * 60_000;
+const MOST_HELD = 20;
 
 const tab = crypto.getRandomValues(new Uint32Array(4)).join("-");
-let current = null; // the query on the screen
-let pending = null; // an answer that can still be undone
-const sending = new Set(); // queries whose answers Kafka has yet to confirm
+let current = null, previous = null; // the query on the screen, and the last that was answered
 let turns = Promise.resolve(), turnsWaiting = 0;
-let answered = 0, turnedAt = 0, readyAt = 0, activeAt = Date.now();
+let answered = 0, turnedAt = 0, activeAt = Date.now(), looking = 0;
 
 const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 const isAway = () => Date.now() - activeAt > AWAY_MS;
-
-function say(text, isBad = false) {
-  $("status").replaceChildren(make("span", isBad ? "bad" : "", text));
-}
+const isReady = () => !$("skip").disabled;
+const held = (cards) => cards.filter(Boolean).map(({ key }) => key).slice(0, MOST_HELD);
 
 function show(card) {
   current = card;
-  $("skip").disabled = !card;
+  clearTimeout(looking);
+  $("skip").disabled = true;
   $("card").inert = !card;
+  $("confirm").close();
   if (!card) return;
-  draw(card, answer);
+  draw(card);
+  offer(card, answer);
   $("card").hidden = false;
   $("empty").hidden = true;
+  scrollTo(0, 0);
+  looking = setTimeout(() => ($("skip").disabled = false), LOOK_MS);
+  if (card.guess == null || card.picture) return;
+  call("api/explain", { key: card.key }).then((names) => card === current && mark(card, names), () => {});
+}
+
+function warn(text) {
+  Object.assign($("trouble"), { hidden: !text, textContent: text ?? "" });
 }
 
 // Requests go one at a time, since each replaces all that the desk knows of this tab.
@@ -38,29 +47,32 @@ function turn(more = {}) {
 }
 
 async function takeTurn(more) {
-  const shown = current;
-  const holding = [current, pending?.card, ...sending].filter(Boolean).map((card) => card.key);
+  const shown = current, holding = held([current, ...answers.unsaved()]);
   turnedAt = Date.now();
   let reply;
   try {
-    reply = await call("api/turn", { tab, holding, deal: !shown && !isAway(), ...more });
-  } catch (error) {
-    Object.assign($("trouble"), { hidden: false, textContent: `${error.message} Trying again…` });
+    reply = await call("api/turn", { tab, holding, showing: shown?.key, deal: !shown && !isAway(), ...more });
+  } catch ({ status, message }) {
+    warn(`${status ? message : "The desk is down."} Your answers are kept in this browser until they are saved.`);
     return;
   }
-  $("trouble").hidden = true;
+  warn(reply.down);
   showName(reply.name);
+  offerSignOut(reply.guarded, answers.forgetSaved);
   $("open").textContent = count(reply.open);
   $("accuracy").textContent = percent(reply.accuracy);
   $("accuracy").parentNode.hidden = reply.accuracy == null;
-  if (shown && shown === current && !reply.holding.some((key) => same(key, shown.key))) {
-    say(`${shown.id} was closed, or went to someone else.`);
-    readyAt = Date.now() + LOOK_MS;
-    $("typed").value = "";
+  if (shown && shown === current) keep(shown, reply);
+  else if (!current && reply.card) show(reply.card);
+  else if (!current && !shown) showEmpty(reply);
+}
+
+function keep(card, { holding, classes }) {
+  if (!holding.some((key) => same(key, card.key))) {
+    $("status").textContent = `${card.id} was closed, or went to someone else.`;
     show(null);
     turn();
-  } else if (!current && reply.card) show(reply.card);
-  else if (!current && !shown) showEmpty(reply);
+  } else if (!same(classes, card.classes)) offer(Object.assign(card, { classes }), answer);
 }
 
 function showEmpty({ skipped }) {
@@ -72,78 +84,47 @@ function showEmpty({ skipped }) {
 }
 
 function answer(label) {
-  if (!current || Date.now() < readyAt) return;
-  send();
-  pending = { card: current, label, timer: setTimeout(send, UNDO_MS) };
-  $("undo").disabled = false;
-  say(`“${label}” for ${current.id}: about to be sent.`);
+  if (!isReady()) return;
+  answers.give((previous = current), label);
   show(null);
   turn();
 }
 
-function takePending() {
-  const taken = pending;
-  clearTimeout(pending?.timer);
-  pending = null;
-  $("undo").disabled = true;
-  return taken;
-}
-
-async function send() {
-  if (!pending) return;
-  const { card, label } = takePending();
-  sending.add(card);
-  for (;;) {
-    try {
-      await call("api/answer", { key: card.key, label, annotator: $("annotator").value });
-      $("done").textContent = count(++answered);
-      if (!pending) say(`Saved “${label}” for ${card.id}.`);
-      break;
-    } catch (error) {
-      const isFinal = error.status === 400 || error.status === 409;
-      say(`“${label}” for ${card.id} is not saved${isFinal ? "" : " yet"}. ${error.message}`, true);
-      if (isFinal) break;
-      await new Promise((resume) => setTimeout(resume, RENEW_MS));
-    }
-  }
-  sending.delete(card);
-}
-
+// Once an answer has gone, it is changed in the list.
 function undo() {
-  if (!pending) return;
-  const { card } = takePending();
-  say(`Undone: nothing was sent for ${card.id}.`);
-  show(card);
+  if (!answers.pending()) return $("recent").querySelector("select")?.focus();
+  answers.takeBack();
+  $("status").textContent = `Undone: nothing was sent for ${previous.id}.`;
+  show(previous);
   turn();
 }
 
 function skip() {
-  if (!current) return;
+  if (!isReady()) return;
   const { key } = current;
   show(null);
   turn({ skip: key });
 }
 
+function showAnnotator() {
+  $("who").textContent = localStorage.annotator || "Your name";
+  $("annotator").value = localStorage.annotator ?? "";
+}
+
 $("undo").onclick = undo;
 $("skip").onclick = skip;
 $("unskip").onclick = () => turn({ unskip: true });
-$("other").onsubmit = (event) => {
-  event.preventDefault();
-  const label = $("typed").value.trim();
-  $("typed").value = "";
-  $("typed").blur();
-  if (label) answer(label);
+$("who").onclick = () => $("naming").showModal();
+$("naming").onclose = () => {
+  localStorage.annotator = $("annotator").value.trim();
+  showAnnotator();
 };
-$("annotator").value = localStorage.annotator ?? "";
-$("annotator").oninput = () => (localStorage.annotator = $("annotator").value);
 
 addEventListener("pointerdown", () => (activeAt = Date.now()));
 addEventListener("keydown", (event) => {
   activeAt = Date.now();
-  if (event.target.matches("input")) {
-    if (event.key === "Escape" || (event.key === "Enter" && !event.target.form)) event.target.blur();
-    return;
-  }
+  if (document.querySelector("dialog[open]")) return;
+  if (event.target.matches("#typed, select")) return event.key === "Escape" && event.target.blur();
   if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   const chosen = current?.classes.find(({ key }) => key === event.key.toLowerCase());
   const commands = { ArrowLeft: undo, Backspace: undo, ArrowRight: skip, "/": () => $("typed").focus() };
@@ -152,14 +133,15 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
   act();
 });
-addEventListener("beforeunload", (event) => sending.size && event.preventDefault());
 addEventListener("pagehide", () => {
-  send();
-  call("api/turn", { tab, holding: [...sending].map((card) => card.key) });
+  answers.release();
+  call("api/turn", { tab, holding: held(answers.unsaved()) }).catch(() => {});
 });
 
 setInterval(() => {
   if (current && isAway()) show(null);
   if (!turnsWaiting && Date.now() - turnedAt >= (current || isAway() ? RENEW_MS : 0)) turn();
 }, 400);
+showAnnotator();
+answers.start(() => ($("done").textContent = count(++answered)));
 turn();

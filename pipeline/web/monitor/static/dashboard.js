@@ -1,13 +1,18 @@
 // Draws the pipeline's view, and asks for the next while the page can be seen.
-import { $, call, count, make, percent, relative, showName } from "../shared/page.js";
+import { $, call, clock, count, make, offerSignOut, percent, relative, showName } from "../shared/page.js";
+import { chart } from "./chart.js";
 
 const REFRESH_MS = 2000;
 const CLASSES_SHOWN = 12;
+const OLD_MS = 30_000; // from which the last label's age is shown
+let turns = 0;
 
 const bytes = (size) => (size >= 1e6 ? `${(size / 1e6).toFixed(1)} MB` : `${count(size / 1e3)} kB`);
+const span = () => $("spans").elements.span.value;
+const rate = (value) => (value > 0 && value < 10 ? value.toPrecision(2) : count(value));
 const ms = (value) => (value == null ? "–" : `${count(value)} ms`);
 const several = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-const capital = (text) => text[0].toUpperCase() + text.slice(1).replaceAll("_", " ");
+const capital = (text) => text[0].toUpperCase() + text.slice(1);
 const row = (name, value) => make("div", "row", make("span", "", name), make("b", "", value));
 
 function panel(title, headline, note, ...rest) {
@@ -26,29 +31,32 @@ function table(heads, rows) {
   return make("table", "", line("th", heads), ...rows.map((cells) => line("td", cells)));
 }
 
-function chart(times, values, format, top = Math.max(...values, 1)) {
-  const shape = (tag, attributes) => {
-    const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
-    for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-    return node;
-  };
-  const svg = shape("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none", "aria-hidden": true });
-  const [start, end] = [times[0], times.at(-1)];
-  const points = values.flatMap((value, i) =>
-    value == null ? [] : [[(times[i] - start) / (end - start || 1), 1 - value / top]]);
-  if (points.length < 2) return [svg, make("p", "axis", "Nothing to draw yet")];
-  svg.append(shape("polygon", { points: [[points[0][0], 1], ...points, [points.at(-1)[0], 1]].join(" ") }));
-  svg.append(shape("polyline", { points: points.join(" ") }));
-  const span = end - start < 90e3 ? `${count((end - start) / 1e3)} s` : `${count((end - start) / 60e3)} min`;
-  return [svg, make("p", "axis", make("span", "", `last ${span}`), make("span", "", `0 to ${format(top)}`))];
+function accuracyTile({ accuracy, quality, time }, curves, marks) {
+  if (quality.only_class != null) return panel("Rolling accuracy", "–", "Unknown, since the labels name only one class");
+  const isOld = accuracy.scored_at && time - accuracy.scored_at > OLD_MS;
+  const scored = !accuracy.scored ? "No label has scored it yet"
+    : isOld ? make("span", "old", `The last label was ${relative(accuracy.scored_at, time)}`)
+    : `${percent(accuracy.overall, 1)} overall, of ${count(accuracy.scored)}`;
+  return panel("Rolling accuracy", percent(accuracy.rolling, 1), scored, chart(curves.time, curves.accuracy, percent, { top: 1, marks }));
 }
 
-function accuracyTile({ accuracy, quality, curves }) {
-  if (quality.only_class != null) return panel("Rolling accuracy", "–", "Unknown, since the labels name only one class");
-  const scored = accuracy.scored
-    ? `${percent(accuracy.overall, 1)} overall, of ${count(accuracy.scored)}`
-    : "No label has scored it yet";
-  return panel("Rolling accuracy", percent(accuracy.rolling, 1), scored, ...chart(curves.time, curves.accuracy, percent, 1));
+function streams({ streams: shown, past, time }) {
+  if (!shown.length) return [make("p", "muted", "No stream has that in its name.")];
+  return shown.map(({ name, lately, usual, fall, predictions, open_queries: open, scored_at: at }) => {
+    const marks = past.marks.filter((mark) => mark.streams.includes(name ?? ""));
+    const notes = [fall > 0 && `down from ${percent(usual)}`, several(predictions, "prediction"), open && `${count(open)} open`,
+      at && time - at > OLD_MS && `last label ${relative(at, time)}`];
+    return make("div", fall > 0 ? "stream fallen" : "stream", row(name ?? "(none)", percent(lately)),
+      make("p", "muted", notes.filter(Boolean).join(" · ")), chart(past.time, past.streams[name ?? ""], percent, { top: 1, marks }));
+  });
+}
+
+function input({ events, columns }) {
+  const change = ([before, after], format) => (format(before) === format(after) ? format(after) : `${format(before)} → ${format(after)}`);
+  const rows = columns.map((c) => [c.column, percent(c.moved), change(c.typical, (value) => value ?? "–"), change(c.missing, percent), clock(c.against, true)]);
+  return [make("h2", "", "What changed in the input"),
+    make("p", "muted", `The newest ${count(events)} events against earlier ones. ${rows.length ? "" : "No column has moved by more than chance would."}`),
+    ...(rows.length ? [table(["Column", "Moved", "Typical value", "Missing", "Against"], rows)] : [])];
 }
 
 function byClass({ classes, rare_class: rare, log_loss: loss, caveat }) {
@@ -71,15 +79,13 @@ function challenge({ kind, rows, rests_on: basis, text, accuracy, log_loss: loss
 }
 
 function tiles(view) {
-  const { curves, lag, latency_ms: latency } = view;
+  const { lag, latency_ms: latency, past } = view, curves = span() === "minutes" ? view.curves : past;
   return [
-    accuracyTile(view),
-    panel("Events a second", count(view.events_per_second), `${count(view.events)} in all`,
-      ...chart(curves.time, curves.events_per_second, count)),
+    accuracyTile(view, curves, past.marks),
+    panel("Events a second", rate(view.events_per_second), `${count(view.events)} in all`, chart(curves.time, curves.events_per_second, rate)),
     panel("Lag in events", view.workers.length ? count(lag.features) : "–",
-      `labels ${count(lag.labels)}, internal ${count(lag.arrivals + lag.samples)}`, ...chart(curves.time, curves.lag, count)),
-    panel("Median latency", ms(latency.median), `${ms(latency.p99)} at the 99th percentile`,
-      ...chart(curves.time, curves.latency_ms, ms)),
+      `labels ${count(lag.labels)}, internal ${count(lag.arrivals + lag.samples)}`, chart(curves.time, curves.lag, count)),
+    panel("Median latency", ms(latency.median), `${ms(latency.p99)} at the 99th percentile`, chart(curves.time, curves.latency_ms, ms)),
   ];
 }
 
@@ -103,7 +109,7 @@ function panels({ labels, queries, models, drift, accuracy, classes, predictions
       closed("Expired", queries.expired, "lost"), closed("Withdrawn", queries.withdrawn, "lost")),
     panel("Model size", bytes(models.bytes), several(models.count, `${models.kind} model`),
       row("Labels learned", count(models.labels)),
-      ...Object.entries(models.size).map(([name, size]) => row(capital(name), count(size))),
+      ...Object.entries(models.size).map(([name, size]) => row(capital(name).replaceAll("_", " "), count(size))),
       row("Guessed right when it asked", percent(accuracy.on_answers))),
     panel("Class mix", count(predictions), classes[0]?.recent == null ? "predictions" : "predictions; the shares are the last minute's",
       make("div", "mix", ...classes.map(({ name }, i) => barred(name, mix[i] / Math.max(...mix), percent(mix[i], 1))))),
@@ -115,47 +121,62 @@ function panels({ labels, queries, models, drift, accuracy, classes, predictions
   ];
 }
 
+// Redrawing would drop a selection, or the value under the pointer, so only that part waits.
+function put(id, children) {
+  const node = $(id), selection = getSelection();
+  node.hidden = !children;
+  const isSelected = !selection.isCollapsed && selection.containsNode(node, true);
+  node.classList.toggle("held", isSelected);
+  if (isSelected) return;
+  const fresh = children || [], kept = [...node.children].findIndex((child) => child.querySelector(".chart:hover"));
+  if (kept < 0 || fresh.length !== node.children.length) node.replaceChildren(...fresh);
+  else fresh.forEach((child, i) => i === kept || node.children[i].replaceWith(child));
+}
+
+function deadLetters({ dead_letters: { count: total, recent }, filtered, time }) {
+  const refused = recent.map((l) => [relative(l.timestamp, time), `${l.topic}, partition ${l.partition}, offset ${l.offset}`, l.cause]);
+  return [make("h2", "", `Dead letters: ${count(total)}`),
+    total ? table(["When", "Where", "Cause"], refused) : make("p", "muted", "No input has been refused."),
+    ...Object.entries(filtered).filter(([, n]) => n).map(([role, n]) => make("p", "muted", `Filtered out of the ${role}: ${count(n)}`))];
+}
+
 function draw(view) {
   showName(view.name);
   $("workers").textContent = several(view.workers.length, "worker");
-  $("tiles").replaceChildren(...tiles(view));
-  $("panels").replaceChildren(...panels(view));
-
-  $("quality").hidden = !view.quality.classes.length;
-  $("quality").replaceChildren(...byClass(view.quality));
-  $(view.quality.rare_class == null ? "tiles" : "problems").after($("quality"));
-
-  $("challenger").hidden = !view.challenger;
-  if (view.challenger) $("challenger").replaceChildren(...challenge(view.challenger));
-
+  put("tiles", tiles(view));
+  put("panels", panels(view));
+  put("quality", view.quality.classes.length > 0 && byClass(view.quality));
+  const above = $(view.quality.rare_class == null ? "tiles" : "problems");
+  if (above.nextElementSibling !== $("quality")) above.after($("quality"));
+  put("challenger", view.challenger && challenge(view.challenger));
+  put("input", view.input && input(view.input));
   $("streams").hidden = view.models.count < 2;
-  $("streams").replaceChildren(make("h2", "", "Busiest streams"), table(
-    ["Stream", "Predictions", "Labels", "Accuracy", "Open queries"],
-    view.streams.map((s) => [s.name ?? "(none)", count(s.predictions), count(s.labels), percent(s.accuracy, 1), count(s.open_queries)])));
-
-  const { count: total, recent } = view.dead_letters;
-  const refused = recent.map((l) => [relative(l.timestamp, view.time), `${l.topic}, partition ${l.partition}, offset ${l.offset}`, l.cause]);
-  $("dead-letters").hidden = false;
-  $("dead-letters").replaceChildren(make("h2", "", `Dead letters: ${count(total)}`),
-    total ? table(["When", "Where", "Cause"], refused) : make("p", "muted", "No input has been refused."),
-    ...Object.entries(view.filtered).filter(([, n]) => n).map(([role, n]) => make("p", "muted", `Filtered out of the ${role}: ${count(n)}`)));
+  put("stream-list", view.models.count > 1 && streams(view));
+  put("dead-letters", deadLetters(view));
 }
 
 // Backticks in the advice mark commands and settings.
-function notice({ title, advice }) {
+function notice({ title, advice, since }) {
   const parts = advice.split("`").map((part, i) => (i % 2 ? make("code", "", part) : part));
-  return make("p", "notice", make("strong", "", title), ...parts);
+  return make("p", "notice", make("strong", "", since ? `${title}, since ${clock(since, true)}` : title), ...parts);
 }
 
 async function refresh() {
-  const { view, error, state } = await call("api/view").catch(({ message }) => ({ error: message, state: "offline" }));
-  Object.assign($("state"), { className: state, textContent: capital(state) });
-  const unread = error ? [{ title: "These figures are not current", advice: error }] : [];
-  const notices = make("div", "", ...[...unread, ...(view?.problems ?? [])].map(notice));
-  if (notices.textContent !== $("problems").textContent) $("problems").replaceChildren(...notices.children);
-  if (view && getSelection().isCollapsed) draw(view); // redrawing would drop a selection
+  const query = new URLSearchParams({ span: span(), stream: $("search").value }), turn = ++turns;
+  const { view, error, state, desk, guarded } = await call(`api/view?${query}`).catch(({ message }) => ({ error: message, state: "offline" }));
+  if (turn !== turns) return;
+  const title = state === "offline" ? `The worker at ${location.host} is down or frozen` : "Kafka cannot be read";
+  const problems = [...(error ? [{ title, advice: `${capital(error).replace(/\.?$/, ".")} These figures are not current.` }] : []), ...(view?.problems ?? [])];
+  const text = state === "running" && problems.length ? several(problems.length, "problem") : capital(state);
+  Object.assign($("state"), { className: problems.length ? "" : state, textContent: text });
+  const notices = make("div", "", ...problems.map(notice));
+  if (notices.textContent !== $("problems").textContent) put("problems", [...notices.children]);
+  if (state !== "offline") offerSignOut(guarded);
+  if (desk) Object.assign($("desk"), { href: desk, hidden: false });
+  if (view) draw(view);
 }
 
+$("spans").onchange = $("search").oninput = refresh;
 for (;;) {
   if (!document.hidden) await refresh();
   await new Promise((resume) => setTimeout(resume, REFRESH_MS));
