@@ -197,7 +197,9 @@ def test_an_operator_finds_the_stream_its_history_and_the_broken_column(deploy, 
     page.get_by_label("Week").check()
     expect(page.locator(".stream line.rollback")).to_have_count(1)
     page.locator("#tiles svg").first.hover()
-    expect(page.locator("#tiles .reading").first).to_have_text(re.compile(r"\w+ \d\d:\d\d: 90%"))
+    expect(page.locator("#tiles .reading").first).to_have_text(
+        re.compile(r"\d+ \w+, \d\d:\d\d: 90%")
+    )
 
     page.locator("#input td").first.select_text()
     expect(page.locator("#input.held")).to_be_visible()

@@ -1,8 +1,9 @@
 """Which columns drove a guess, as the stream's model of its last checkpoint has it."""
 
+import asyncio
 import logging
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pyarrow as pa
@@ -24,16 +25,24 @@ log = logging.getLogger("weakstream")
 
 
 class Drivers:
-    """It is slow at first, so it is for a thread. The desk works without it."""
+    """It is slow at first, so it has a thread of its own. The desk works without it."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._lock = settings, threading.Lock()
+        self._settings, self._thread = settings, ThreadPoolExecutor(1)
         self._models: Follower | None = None
         self._retry_at = 0.0
 
-    def of(self, query: pa.RecordBatch) -> list[str]:
-        """By their names on its card. None are known while another query is being explained."""
-        if time.monotonic() < self._retry_at or not self._lock.acquire(timeout=1):
+    async def of(self, query: pa.RecordBatch) -> list[str]:
+        """By their names on its card."""
+        return await asyncio.wrap_future(self._thread.submit(self._of, query))
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=False, cancel_futures=True)
+        if self._models:
+            self._models.close()
+
+    def _of(self, query: pa.RecordBatch) -> list[str]:
+        if time.monotonic() < self._retry_at:
             return []
         try:
             with trying_to("read the pipeline's state"):
@@ -44,12 +53,6 @@ class Drivers:
                 log.warning("The columns that drove a guess are not marked: %s", error)
             self._retry_at = time.monotonic() + RETRY_SECONDS
             return []
-        finally:
-            self._lock.release()
-
-    def close(self) -> None:
-        if self._models:
-            self._models.close()
 
     def _explained(self, query: pa.RecordBatch, model: Any) -> list[str]:
         features, guess = self._settings.features, query["guess"][0].as_py()

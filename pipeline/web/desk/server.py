@@ -142,7 +142,7 @@ class Desk:
     async def _explain(self, request: web.Request) -> web.Response:
         key, found = (await self._body(request, Asked)).key, list[str]()
         if self._board.is_open(key, now_ms()):
-            found = await asyncio.to_thread(self._drivers.of, self._board.records([key]))
+            found = await self._drivers.of(self._board.records([key]))
         return json_response(found)
 
     async def _body[Body: BaseModel](self, request: web.Request, kind: type[Body]) -> Body:

@@ -40,7 +40,7 @@ export async function call(path, body) {
 }
 
 export const clock = (time, withDay = false) =>
-  new Date(time).toLocaleString("en-GB", { hour: "2-digit", minute: "2-digit", ...(withDay && { weekday: "short" }) });
+  new Date(time).toLocaleString("en-GB", { hour: "2-digit", minute: "2-digit", ...(withDay && { day: "numeric", month: "short" }) });
 
 // Shows the header's button if the site has a token.
 export function offerSignOut(isGuarded, forget = () => {}) {

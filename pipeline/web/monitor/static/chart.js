@@ -11,10 +11,10 @@ function shape(tag, attributes) {
 }
 
 export function chart(times, values, format, { top = Math.max(...values, 1), marks = [] } = {}) {
-  const start = times[0], end = Math.max(times.at(-1), ...marks.map(({ time }) => time));
+  const known = [...values.keys()].filter((i) => values[i] != null);
+  const start = times[known[0]], end = Math.max(times.at(-1), ...marks.map(({ time }) => time));
   const place = (time) => (time - start) / (end - start || 1), when = (time) => clock(time, end - start > DAY / 2);
   const svg = shape("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none", "aria-hidden": true });
-  const known = [...values.keys()].filter((i) => values[i] != null);
   if (!known.length) return make("div", "chart", svg, make("p", "axis", "Nothing to draw yet"));
 
   // A gap stays a gap, and a lone point is a dot.
@@ -24,7 +24,7 @@ export function chart(times, values, format, { top = Math.max(...values, 1), mar
   for (const { time, kind } of inView) {
     svg.append(shape("line", { class: kind, x1: place(time), x2: place(time), y1: kind === "snapshot" ? 0.85 : 0, y2: 1 }));
   }
-  const scale = `0 to ${format(top)}`, reading = make("span", "reading", scale);
+  const scale = `0–${format(top)}`, reading = make("span", "reading", scale);
   const node = make("div", "chart", svg, make("p", "axis", make("span", "", when(start)), reading, make("span", "", when(end))));
   node.onpointermove = ({ clientX }) => {
     const box = svg.getBoundingClientRect(), apart = (time) => Math.abs(place(time) - (clientX - box.left) / box.width);
