@@ -49,7 +49,7 @@ def command(
 
     from pipeline.settings import Settings, kind_of
 
-    settings = Settings.load(config).changed(
+    settings = Settings.load(config, drafting=True).changed(
         name=name,
         kafka={"bootstrap": bootstrap},
         registry={"url": registry},

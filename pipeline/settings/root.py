@@ -67,8 +67,8 @@ class Settings(BaseSettings):
         return env_settings, init_settings
 
     @classmethod
-    def load(cls, path: Path | None = None) -> Self:
-        """Reads a settings file, if any, and then the environment."""
+    def load(cls, path: Path | None = None, drafting: bool = False) -> Self:
+        """Reads a settings file, if any, and then the environment. A draft may lack mappings."""
         try:
             values = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
         except UnicodeError:
@@ -78,7 +78,10 @@ class Settings(BaseSettings):
                 ESCAPE.search(str(error))
             )
             raise Refusal(f"{path} is not TOML: {error}{hint}") from None
-        return cls._checked(cls, values)
+        settings = cls._checked(cls, values)
+        if not drafting:
+            settings.refuse_if_unmapped()
+        return settings
 
     @classmethod
     def of(cls, **sections: Any) -> Self:
@@ -185,7 +188,7 @@ class Settings(BaseSettings):
         return self
 
     def refuse_if_unmapped(self) -> None:
-        """`init` has the topics before it has the mappings, so only a reader asks for both."""
+        """`init` has the topics before it has the mappings, so this is no validator."""
         shared = set(self.topics_of("features")).intersection(self.topics_of("labels"))
         if shared and not (self.mapping.features and self.mapping.labels):
             raise Refusal(

@@ -183,6 +183,9 @@ def test_several_topics_of_which_one_has_both_run_through_a_crash_and_a_replay(d
     again.configure(
         topics={"features": [first, second], "labels": [first, third], "format": "json"}
     )
+    again.configure(
+        mapping={role: own | {"by_topic": {}} for role, own in pipeline.sections["mapping"].items()}
+    )
     assert again.command("replay", file, "--publish", "--speed", "max").returncode == 0
     for role in ("features", "features#2", "labels#2"):
         assert len(again.messages(role)) == len(pipeline.messages(role))

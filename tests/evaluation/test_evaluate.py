@@ -7,7 +7,8 @@ import pytest
 from sklearn import metrics as sk
 
 from learners import KINDS
-from pipeline.tables import delimited, open_table
+from pipeline.tables import open_table
+from pipeline.tables.formats import delimited
 
 
 def versions(predictions):
