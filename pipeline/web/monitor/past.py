@@ -1,9 +1,10 @@
 """The last hour, day and week, from what the workers have written down."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import cache, partial
 from statistics import mean
-from typing import Any
+from typing import Any, NamedTuple
 
 from pipeline.kafka.feed import Item
 from pipeline.runtime.timeline import SOURCE, SPANS
@@ -13,7 +14,15 @@ from schemas import Codec, as_dicts
 PREFIX = f"{SOURCE}/".encode()
 MARKS = ("rollback", "drift", "snapshot")
 
-type Values = dict[str, float]
+
+class Step(NamedTuple):
+    """One worker's part of a step."""
+
+    lead: str
+    """The partition that the worker went by."""
+    values: dict[str, float]
+    marks: list[tuple[str, str, float]]
+    """Each with its kind, its stream and its time."""
 
 
 class Past:
@@ -21,13 +30,13 @@ class Past:
 
     def __init__(self, codec: Codec) -> None:
         self._codec = codec
-        self._held: dict[bytes | None, bytes | dict[str, Any]] = {}
+        self._held: dict[bytes, Callable[[], list[Step]]] = {}
         """Each key's last record, which is decoded only once it is asked for."""
 
     def hear(self, items: list[Item]) -> list[Item]:
         """Keeps those that are the timeline's, and returns the others."""
-        ours = {item.key: item.value for item in items if (item.key or b"").startswith(PREFIX)}
-        self._held.update(ours)
+        ours = {key: value for _, key, _, value in items if key and key.startswith(PREFIX)}
+        self._held |= {key: cache(partial(self._decode, value)) for key, value in ours.items()}
         return [item for item in items if item.key not in ours]
 
     def curves(self, span: str, now: int, streams: Collection[str | None] = ()) -> dict[str, Any]:
@@ -39,15 +48,17 @@ class Past:
 
         def curve(name: str, combine: Any = sum) -> list[float | None]:
             """A worker's place may have been held by several in turn."""
-            found = ([[v[name] for v in turns if name in v] for turns in step] for step in workers)
+            found = (
+                [[s.values[name] for s in turns if name in s.values] for turns in step]
+                for step in workers
+            )
             return [combine(map(mean, filter(None, own))) if any(own) else None for own in found]
 
         pairs = zip(curve("recent_right"), curve("recent_scored"), strict=True)
         marks: dict[tuple[int, str], dict[str, float]] = defaultdict(dict)
         for time, step in zip(times, workers, strict=True):
-            for name, at in (pair for turns in step for values in turns for pair in values.items()):
-                if (kind := name.partition("/")[0]) in MARKS:
-                    marks[time, kind][name.partition("/")[2]] = at
+            for kind, stream, at in (mark for turns in step for own in turns for mark in own.marks):
+                marks[time, kind][stream] = at
         return {
             "span": span,
             "time": times,
@@ -73,18 +84,19 @@ class Past:
                 return int(min(good[-1] + size, now))
         return None
 
-    def _steps(self, span: str) -> dict[int, dict[str, list[Values]]]:
-        """By when each began, and by the partition that its worker went by."""
-        steps = defaultdict[int, dict[str, list[Values]]](lambda: defaultdict(list))
-        prefix = PREFIX + span.encode()
-        for key, held in list(self._held.items()):
-            if not (key or b"").startswith(prefix):
-                continue
-            decoded = as_dicts(self._codec.decode([held]).batch) if type(held) is bytes else [held]
-            for metric in decoded:
-                assert isinstance(metric, dict)
-                if self._held[key] is held:
-                    self._held[key] = metric
-                lead = metric["name"].split("/", 3)[3]
-                steps[int(metric["values"]["start"])][lead].append(metric["values"])
+    def _steps(self, span: str) -> dict[int, dict[str, list[Step]]]:
+        """By when each began, and by its lead."""
+        steps = defaultdict[int, dict[str, list[Step]]](lambda: defaultdict(list))
+        for key, decoded in self._held.copy().items():
+            for step in decoded() if key.startswith(PREFIX + span.encode()) else ():
+                steps[int(step.values["start"])][step.lead].append(step)
+        return steps
+
+    def _decode(self, value: bytes) -> list[Step]:
+        """Nothing, if it is damaged."""
+        steps = []
+        for metric in as_dicts(self._codec.decode([value]).batch):
+            named = ((*name.partition("/"), at) for name, at in metric["values"].items())
+            marks = [(kind, stream, at) for kind, _, stream, at in named if kind in MARKS]
+            steps.append(Step(metric["name"].split("/", 3)[3], metric["values"], marks))
         return steps
