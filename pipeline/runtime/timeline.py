@@ -68,7 +68,7 @@ class _Step:
 class Timeline:
     def __init__(self, worker: str) -> None:
         # A worker that takes over in the middle of a step must not overwrite the last one's part.
-        self._turn = worker[-1]
+        self._turn = worker[-1:]
         self._steps: dict[str, _Step] = {}
         self._drifts: dict[str, float] = {}
         self._heard_at = 0
