@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from learners import cells
 from pipeline.onboarding.survey import GLANCE, MOST, Profile, Survey
 
 NEW_ROW = ["c", "r"]  # an insert, or a row that a snapshot read
@@ -97,7 +96,7 @@ class Changes:
         return f"{self.prefix}after."
 
     def _texts(self, place: str) -> list[str]:
-        found = self.survey.records.read(place, cells.as_codes, pa.string())
+        found = self.survey.records.text(place)
         texts: list[str] = found.cast(pa.string()).fill_null("").to_pylist()
         return texts
 

@@ -160,8 +160,9 @@ class Draft:
             survey = look(samples[role])
             if changes := Changes.of(survey):
                 wanted = changes.rows_of(NEW_ROW if kind_of(role) == "features" else ANY_ROW)
-                survey = look([samples[role][n] for n in wanted], decimals=changes.decimals())
-                if kind_of(role) == "features" and (decimals := changes.decimals()):
+                decimals = changes.decimals()
+                survey = look([samples[role][n] for n in wanted], decimals=decimals)
+                if kind_of(role) == "features" and decimals:
                     survey.reading["decimals"] = decimals
                 self._changes[role], survey.profiles = changes, Changes(survey, changes.prefix).row
             self._surveys[role], self._ids[role] = survey, guesses.possible_ids(survey.profiles)

@@ -22,6 +22,7 @@ from pipeline.records.framing import (
     Registered,
     WrongFormat,
     framed,
+    head_of,
     heads,
     required_id,
     schema_id_in,
@@ -76,7 +77,7 @@ class Profile:
 
     @cached_property
     def _texts(self) -> pa.Array:
-        return self.records.read(self.place, cells.as_codes, pa.string())
+        return self.records.text(self.place)
 
     @cached_property
     def distinct(self) -> pa.Array:
@@ -182,7 +183,7 @@ def _reading(
         "json": partial(_is_json, dict | str),
         "text": _is_text,
         "avro": partial(_is_avro, registered),
-        "protobuf": lambda key: _format(registered, heads([key])[0]) == "protobuf",
+        "protobuf": lambda key: _format(registered, head_of(key)) == "protobuf",
         "long": lambda key: len(key) == 8,
         "int": lambda key: len(key) == 4,
     }
@@ -218,7 +219,7 @@ def _format(registered: Registered | None, head: bytes) -> str | None:
 
 
 def _is_avro(registered: Registered | None, key: bytes) -> bool:
-    [head] = heads([key])
+    head = head_of(key)
     if not registered or _format(registered, head) != "avro":
         return False
     return not registered.avro(required_id(head)).decode([key], len(head)).errors

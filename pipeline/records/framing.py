@@ -44,11 +44,16 @@ def framed(records: Sequence[RawRecord], part: str) -> list[Any]:
     return found
 
 
+def head_of(value: bytes) -> bytes:
+    """The bytes that name its schema, if a registry framed it."""
+    return value[: BY_GUID_BYTES if value[:1] == BY_GUID else CONFLUENT_BYTES]
+
+
 def heads(values: Sequence[Any]) -> list[Any]:
-    """The bytes of each value that name its schema, if a registry framed it."""
+    """`head_of` each, with no call for each unless there is a GUID among them."""
     found = [value and value[:CONFLUENT_BYTES] for value in values]
     if any(head and head[:1] == BY_GUID for head in set(found)):
-        return [v and v[: BY_GUID_BYTES if v[:1] == BY_GUID else CONFLUENT_BYTES] for v in values]
+        return [value and head_of(value) for value in values]
     return found
 
 
@@ -118,8 +123,7 @@ def protobuf_parser(registered: Registered) -> Callable[[bytes], Any]:
     parsers: dict[bytes, Callable[[bytes], Any]] = {}
 
     def parse(value: bytes) -> Any:
-        head = value[: BY_GUID_BYTES if value[:1] == BY_GUID else CONFLUENT_BYTES]
-        if head not in parsers:
+        if (head := head_of(value)) not in parsers:
             parsers[head] = registered.protobuf(required_id(head))
         return parsers[head](value[len(head) :])
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from learners import COLUMN_KINDS, FIELDS, Column, Events, Features, Floats, as_map, cells
+from learners import COLUMN_KINDS, FIELDS, Column, Events, Features, Floats, as_map
 from pipeline.records.decoders import decoders
 from pipeline.records.framing import Registered
 from pipeline.records.places import Records
@@ -51,19 +51,19 @@ class MappedReader:
         records.faults |= dict.fromkeys(_unwanted(records, mapping), FILTERED)
         time = partial(as_time, unit=mapping.time_unit, zone=mapping.time_zone)
         columns = {
-            "id": records.require(mapping.id, _text(records, mapping.id)),
+            "id": records.require(mapping.id, records.text(mapping.id)),
             "timestamp": records.require(
                 mapping.timestamp, records.read(mapping.timestamp, time, pa.int64())
             ),
         }
         if mapping.stream:
-            columns["stream"] = _text(records, mapping.stream)
+            columns["stream"] = records.text(mapping.stream)
         if isinstance(mapping, LabelMapping):
             kind = Record.LABEL
             columns["label"] = (
                 pa.repeat(mapping.constant, len(raw))
                 if mapping.constant
-                else records.require(mapping.label, _text(records, mapping.label))
+                else records.require(mapping.label, records.text(mapping.label))
             )
         else:
             kind = Record.FEATURE
@@ -74,7 +74,7 @@ class MappedReader:
                     maps[name] = _together(maps[name], more) if name in maps else more
             columns |= _event_columns(events.X, maps)
             if mapping.fields:
-                columns["fields"] = as_map([(f, _text(records, f)) for f in mapping.fields])
+                columns["fields"] = as_map([(f, records.text(f)) for f in mapping.fields])
         batch = kind.columns(**columns)
         if records.faults:
             batch = batch.take(np.delete(np.arange(len(raw)), list(records.faults)))
@@ -120,17 +120,13 @@ def _unwanted(records: Records, mapping: RecordMapping) -> list[int]:
     tests += [(True, *test) for test in mapping.unless.items()]
     out = np.zeros(len(records), bool)
     for rejects, place, values in tests:
-        found = _text(records, place).cast(pa.string()).fill_null("")
+        found = records.text(place).cast(pa.string()).fill_null("")
         out |= np.asarray(pc.is_in(found, pa.array(values))) == rejects
     return [index for index in np.flatnonzero(out).tolist() if index not in records.faults]
 
 
 def without_filtered(errors: dict[int, str]) -> dict[int, str]:
     return {index: cause for index, cause in errors.items() if cause != FILTERED}
-
-
-def _text(records: Records, place: str) -> pa.Array:
-    return records.read(place, cells.as_codes, pa.string())
 
 
 def events_in(records: Records, layout: Features) -> Events:

@@ -98,6 +98,10 @@ class Records:
             return pc.coalesce(*(column.cast(kind) for column in columns))
         return columns[0] if columns else pa.nulls(len(self), kind)
 
+    def text(self, place: str) -> pa.Array:
+        """Each single value as it is compared in ids, labels and filters."""
+        return self.read(place, cells.as_codes, pa.string())
+
     def plain_numbers(self, places: Sequence[str]) -> dict[str, np.ndarray]:
         """Those of the places that can be read in one sweep, which suits wide JSON."""
         families: dict[tuple[str, ...], dict[str, str]] = {}

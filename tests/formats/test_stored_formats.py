@@ -162,12 +162,17 @@ def test_a_label_that_an_earlier_release_took_can_be_corrected(archive):
     assert (after["labels_scored"], after["labels_right"]) == (300, before["labels_right"] - 1)
 
 
-@pytest.mark.parametrize("archive", ["unsettled-4.zip"], indirect=True)
-def test_open_windows_answers_and_an_allowance_carry_on(archive):
-    rig = unsettled.rig()
+def resume(rig, archive):
+    """Restarts the rig's stages from the archive's checkpoints."""
     for name, host in zip(("join", "learn"), rig.hosts, strict=True):
         host.topic, host.generation = under(archive, f"{name}/"), 1
     rig.crash()
+
+
+@pytest.mark.parametrize("archive", ["unsettled-4.zip"], indirect=True)
+def test_open_windows_answers_and_an_allowance_carry_on(archive):
+    rig = unsettled.rig()
+    resume(rig, archive)
     rig.feed(answers=[label(0, 999, "ok")], labels=[label(4, 6, "fraud")])
     rig.feed([event(n, 5000 + n, [n % 4]) for n in range(100, 400)])
     counts = rig.model().counts
@@ -179,9 +184,7 @@ def test_open_windows_answers_and_an_allowance_carry_on(archive):
 @pytest.mark.parametrize("archive", ["operated-5.zip"], indirect=True)
 def test_snapshots_challengers_and_controls_carry_on(archive):
     line = operated.line()
-    for name, host in zip(("join", "learn"), line.hosts, strict=True):
-        host.topic, host.generation = under(archive, f"{name}/"), 1
-    line.crash()
+    resume(line, archive)
     line.sent, line.controls = 600, len(operated.CONTROLS)
     line.run(200, stream="s")
     assert line.accuracy(["good", "faulty", "faulty"]) > 0.97 and line.learned("s") == 150

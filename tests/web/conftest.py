@@ -48,8 +48,8 @@ def visit(browser):
     """Opens a page, which must raise no error and load nothing from another host."""
     pages, faults = [], []
 
-    def open_page(url, width=1100):
-        size, ours = {"width": width, "height": 800}, (url, "data:", "http://127.0.0.1:")
+    def open_page(url, width=1100, also=()):
+        size, ours = {"width": width, "height": 800}, (url, "data:", *also)
         pages.append(
             page := browser.new_context(viewport=size, ignore_https_errors=True).new_page()
         )

@@ -83,13 +83,13 @@ def test_an_event_with_only_named_values_is_shown_text_first_and_as_text(group, 
 
 def test_signing_in(group, serve, visit):
     settings = replace(group.settings, web=Settings.of(web={"token": "right"}).web)
-    page = visit(serve(Desk(settings).app).url)
+    first, second = (serve(Desk(settings).app).url for _ in range(2))
+    page = visit(first, also=[second])
     for token, outcome in ("wrong", "That is not the token"), ("right", "Nothing to answer"):
         page.fill("#token", token)
         page.keyboard.press("Enter")
         expect(page.get_by_text(outcome)).to_be_visible()
-    first = page.url
-    page.goto(second := serve(Desk(settings).app).url)
+    page.goto(second)
     page.fill("#token", "right")
     page.keyboard.press("Enter")
     page.click("#sign-out")

@@ -125,16 +125,15 @@ def _of_join(figures: Figures, labels: Figures) -> Iterator[tuple[str, str, str]
         )
     if not is_current:
         return
+    strays = figures["labels"]["stray_run"]
     if read >= ENOUGH_LABELS and labels["unmatched"] > MANY_UNMATCHED * read:
         count = f"{labels['unmatched']:,.0f} of the last {read:,.0f} labels match no event."
         if joined:
             yield "labels_unmatched", "Most labels match nothing", f"{count} {compare}"
         else:
             yield "no_label_joins", "No label joins", f"{count} {compare}"
-    elif (run := figures["labels"]["stray_run"]) >= STRAY_RUN and not figures["labels"][
-        "come_first"
-    ]:
-        count = f"The last {run:,.0f} labels match no event."
+    elif strays >= STRAY_RUN and not figures["labels"]["come_first"]:
+        count = f"The last {strays:,.0f} labels match no event."
         yield "no_label_joins", "No label joins", f"{count} {compare}"
 
 
